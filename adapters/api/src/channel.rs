@@ -1,0 +1,87 @@
+//! What an adapter hands the core, and the inbox that it gets in return.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use serde_json::Value;
+
+use crate::{Account, Event, Fault, Tool, Voice};
+
+/// The parts that a channel has. Making one reads no secret and touches no network.
+#[derive(Clone, Default)]
+pub struct Channel {
+    /// What its places, accounts, events and tools start with.
+    pub name: &'static str,
+    pub tools: Vec<Arc<dyn Tool>>,
+    pub voice: Option<Arc<dyn Voice>>,
+    pub directory: Option<Arc<dyn Directory>>,
+    /// By a name that is unique within the channel.
+    pub listeners: BTreeMap<String, Arc<dyn Listener>>,
+    /// By the `NAME` in `POST /hooks/NAME`.
+    pub hooks: BTreeMap<String, Arc<dyn Hook>>,
+}
+
+/// Fetches events. It runs on one node at a time, and may be dropped at any await.
+#[async_trait]
+pub trait Listener: Send + Sync {
+    /// Catches up from its cursors, says so, and keeps listening. With no cursor yet, it starts from now.
+    /// After a fault the core starts it again, with backoff.
+    async fn listen(&self, inbox: &dyn Inbox) -> Result<Infallible, Fault>;
+}
+
+pub type Request = http::Request<Bytes>;
+pub type Response = http::Response<String>;
+
+/// Receives events, on any node.
+#[async_trait]
+pub trait Hook: Send + Sync {
+    /// The largest body in bytes. The core refuses a larger one unread.
+    fn max_body(&self) -> usize;
+
+    /// Answers with success only after the inbox has accepted.
+    async fn receive(&self, request: Request, inbox: &dyn Inbox) -> Response;
+}
+
+/// Turns the name in a person's definition into an id, where a name can change hands.
+#[async_trait]
+pub trait Directory: Send + Sync {
+    async fn resolve(&self, name: &str) -> Result<Account, Fault>;
+}
+
+/// The durable way in. Keys and cursor names are the channel's own. A fault means that nothing was
+/// committed, so the service must not hear "ok".
+#[async_trait]
+pub trait Inbox: Send + Sync {
+    /// Commits the arrival and the cursor together, and says whether its key was new.
+    async fn accept(&self, arrival: Arrival, cursor: Option<Cursor>) -> Result<bool, Fault>;
+
+    /// Moves a cursor past nothing of note.
+    async fn advance(&self, cursor: Cursor) -> Result<(), Fault>;
+
+    async fn cursor(&self, name: &str) -> Result<Option<Value>, Fault>;
+
+    /// Says that all that happened before this listener started has been accepted.
+    async fn caught_up(&self) -> Result<(), Fault>;
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Arrival {
+    Event(Box<Event>),
+    /// Something that cannot be read or must not be answered. It is recorded, and blocks nothing.
+    Skip { key: String, why: String },
+}
+
+impl From<Event> for Arrival {
+    fn from(event: Event) -> Self {
+        Self::Event(Box::new(event))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Cursor {
+    pub name: String,
+    pub position: Value,
+}

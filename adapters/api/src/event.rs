@@ -1,0 +1,100 @@
+//! What an adapter tells the core.
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Account, Audience, Place};
+
+/// A fact that something changed outside.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Event {
+    /// Names one occurrence within the channel, by whichever road it arrives.
+    pub key: String,
+    /// Dotted, and starting with the channel: `github.pull_request.labeled`.
+    pub kind: String,
+    /// When it happened, by a clock that the author does not control.
+    pub time: DateTime<Utc>,
+    pub place: Place,
+    /// Who can see the place.
+    pub audience: Audience,
+    /// What an interest's `scope` is matched against: `acme/api#42`, a sender's address.
+    pub resource: String,
+    pub author: Option<Author>,
+    /// How far the text in it is trusted when there is no author to judge by.
+    pub trust: Trust,
+    /// What a model is told, in a few lines.
+    pub summary: String,
+    /// What an interest's `if` sees as `event.data`. It holds no reply token.
+    pub data: Value,
+    pub message: Option<Message>,
+    pub echo: Option<Echo>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Trust {
+    Member,
+    #[default]
+    Stranger,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Author {
+    pub account: Account,
+    pub standing: Standing,
+}
+
+/// What the service knows of an author. The core adds whether the account is linked to a person.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Standing {
+    /// Steward itself.
+    Own,
+    /// May write to the repository, or speak in a team room.
+    Member,
+    /// Holds the account, and nothing more is known.
+    Outsider,
+    /// Only claims the account, like the From of unauthenticated mail. The text says what was missing.
+    Unproven(String),
+}
+
+/// Something that a person wrote, which may be meant for Steward.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Message {
+    /// What a model reads. It holds no reply token.
+    pub text: String,
+    /// The author's own new words, without quotes, code or signature. Commands are read from these alone.
+    pub fresh: String,
+    /// What Steward is called here, such as `@steward`.
+    pub handles: Vec<String>,
+    /// Everything said here is said to Steward, with no mention needed.
+    pub direct: bool,
+    /// The text was changed after it was first sent.
+    pub edited: bool,
+    /// The id of the [`Card`](crate::Card) that this says it responds to, such as `A-17` in a subject.
+    pub card: Option<String>,
+    pub proof: Proof,
+    /// Whatever the channel needs in order to acknowledge or answer this. It holds no reply token.
+    pub reference: Value,
+}
+
+/// What a decision made through a message rests on.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Proof {
+    /// The service's own login.
+    #[default]
+    Login,
+    /// One of the reply tokens `found` must be the author's. With `suffices`, the operator has chosen to
+    /// let it stand in for an [unproven](Standing::Unproven) account.
+    Token { found: Vec<String>, suffices: bool },
+}
+
+/// Says that an event is the world's answer to one of Steward's own actions.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Echo {
+    /// The [marker](crate::Call::marker) of that action.
+    pub marker: String,
+    /// Why it did not take effect after all, such as a bounce's diagnosis.
+    pub failure: String,
+}

@@ -1,0 +1,21 @@
+//! The seam between Steward's core and its channels, and the words that both sides use.
+//!
+//! An adapter translates and never decides: it holds no allow-list, knows no command and runs no SQL.
+//! It hands the core a [`Channel`], turns what happens outside into [`Event`]s, and offers [`Tool`]s.
+
+mod channel;
+mod event;
+mod fault;
+pub mod fresh;
+mod host;
+mod place;
+mod tool;
+mod voice;
+
+pub use channel::{Arrival, Channel, Cursor, Directory, Hook, Inbox, Listener, Request, Response};
+pub use event::{Author, Echo, Event, Message, Proof, Standing, Trust};
+pub use fault::Fault;
+pub use host::{Credential, Host, Secret, one_or_many};
+pub use place::{Account, Audience, Place};
+pub use tool::{Attempt, Call, Preview, Receipt, Recovery, Risk, Seen, Spec, Tool, parse_args};
+pub use voice::{Card, Post, Voice};

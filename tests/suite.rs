@@ -1,0 +1,4 @@
+//! The one integration binary. `tests/run` starts the servers that it needs.
+
+mod adapters;
+mod support;

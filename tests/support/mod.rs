@@ -1,0 +1,31 @@
+//! Servers, stand-ins and the story harness.
+
+#[cfg(feature = "github")]
+pub mod github;
+#[cfg(feature = "email")]
+pub mod mail;
+pub mod seam;
+
+use std::time::{Duration, Instant};
+
+/// What `tests/run` exported about a server.
+pub fn server(variable: &str) -> String {
+    std::env::var(variable).unwrap_or_else(|_| panic!("{variable} is not set: run the tests with tests/run"))
+}
+
+/// A name that no other test uses.
+pub fn unique(prefix: &str) -> String {
+    format!("{prefix}{:08x}", rand::random::<u32>())
+}
+
+/// Polls until `probe` finds something. The limit only keeps a broken test from hanging.
+pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {
+    let limit = Instant::now() + Duration::from_secs(60);
+    loop {
+        if let Some(found) = probe().await {
+            return found;
+        }
+        assert!(Instant::now() < limit, "gave up waiting for {what}");
+        tokio::time::sleep(Duration::from_millis(40)).await;
+    }
+}
