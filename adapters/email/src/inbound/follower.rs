@@ -1,0 +1,193 @@
+//! Follows a folder by UID, so that each mail is committed once and none holds up those behind it.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+use chrono::{DateTime, TimeDelta, Utc};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use steward_api::{Arrival, Cursor, Fault, Inbox, Listener};
+
+use super::arrival::{Delivery, Outcome};
+use super::imap::{Entry, Folder};
+use crate::mailbox::{Mailbox, Mailboxes};
+
+/// How much of an oversized mail is fetched, to say who sent it.
+const HEAD_BYTES: usize = 32 << 10;
+/// How many of a folder's last mails are looked at to tell when its history ends.
+const LATEST: usize = 200;
+/// How far behind the newest mail a renumbered folder is read again.
+const OVERLAP: TimeDelta = TimeDelta::days(1);
+
+/// With the pauses below, a mail is put off for about half an hour.
+const MAX_TRIES: u32 = 36;
+const MAX_PUT_OFF: usize = 100;
+/// Each try so far adds this to the pause before the next.
+const PAUSE_STEP: Duration = Duration::from_secs(5);
+const MAX_PAUSE: Duration = Duration::from_secs(60);
+/// How long new mail may have to wait for a round of tries.
+const ROUND_LIMIT: Duration = Duration::from_secs(10);
+
+pub struct Follower {
+    pub mailbox: Arc<Mailbox>,
+    pub all: Arc<Mailboxes>,
+}
+
+/// The cursor.
+#[derive(Serialize, Deserialize)]
+struct Position {
+    validity: u32,
+    /// Every mail below this UID is committed, put off, or history.
+    next: u32,
+    /// Mails to try again, by UID, with how often each has been tried.
+    put_off: BTreeMap<u32, u32>,
+    /// What arrived up to this time needs no reading if the folder is renumbered.
+    horizon: DateTime<Utc>,
+}
+
+#[async_trait]
+impl Listener for Follower {
+    async fn listen(&self, inbox: &dyn Inbox) -> Result<Infallible, Fault> {
+        let Mailbox { address, folder, .. } = &*self.mailbox;
+        let name = format!("{address}/{folder}");
+        let mut folder = Folder::open(&self.mailbox).await?;
+        let stored = inbox.cursor(&name).await?.map(serde_json::from_value::<Position>).transpose();
+        let position =
+            match stored.map_err(|error| Fault::Refused(format!("the cursor {name} is damaged: {error}")))? {
+                Some(position) if position.validity == folder.validity => position,
+                Some(position) => Position::renumbered(&mut folder, position.horizon).await?,
+                None => Position::at_end(&mut folder).await?,
+            };
+        let mut run = Run { follower: self, inbox, name, position };
+        inbox.advance(run.cursor()).await?;
+
+        run.take_new(&mut folder).await?;
+        let mut backlog_end = Some(run.position.next);
+        let mut last_round = Instant::now();
+        loop {
+            let put_off = &run.position.put_off;
+            if backlog_end.take_if(|end| put_off.range(..*end).next().is_none()).is_some() {
+                inbox.caught_up().await?;
+            }
+            let pause =
+                put_off.values().min().map_or(Duration::MAX, |tries| MAX_PAUSE.min(PAUSE_STEP * *tries));
+            let resting = put_off.is_empty();
+            folder = folder.wait(pause.saturating_sub(last_round.elapsed())).await?;
+            run.take_new(&mut folder).await?;
+            if resting {
+                last_round = Instant::now();
+            } else if last_round.elapsed() >= pause {
+                run.try_again(&mut folder).await?;
+                last_round = Instant::now();
+            }
+        }
+    }
+}
+
+impl Position {
+    /// For the first start, when all that is in the folder is history.
+    async fn at_end(folder: &mut Folder<'_>) -> Result<Self, Fault> {
+        let uids = folder.uids_from(1).await?;
+        let latest = folder.describe(&uids[uids.len().saturating_sub(LATEST)..]).await?;
+        let horizon = latest.iter().map(|mail| mail.arrived).fold(Utc::now() - OVERLAP, DateTime::max);
+        let next = uids.last().map_or(1, |last| last.saturating_add(1));
+        Ok(Self { validity: folder.validity, next, put_off: BTreeMap::new(), horizon })
+    }
+
+    /// For a folder with new UIDs, in whatever order. All that is newer than the horizon is read again, and
+    /// the keys of its events keep any from counting twice.
+    async fn renumbered(folder: &mut Folder<'_>, horizon: DateTime<Utc>) -> Result<Self, Fault> {
+        let uids = folder.uids_from(1).await?;
+        let recent = folder.describe(&uids).await?.into_iter().filter(|mail| mail.arrived > horizon);
+        let put_off = recent.map(|mail| (mail.uid, 0)).collect();
+        let next = uids.last().map_or(1, |last| last.saturating_add(1));
+        Ok(Self { validity: folder.validity, next, put_off, horizon })
+    }
+}
+
+/// One spell of listening. After a fault it is dropped, and the next starts from the committed cursor.
+struct Run<'a> {
+    follower: &'a Follower,
+    inbox: &'a dyn Inbox,
+    name: String,
+    position: Position,
+}
+
+impl Run<'_> {
+    fn cursor(&self) -> Cursor {
+        Cursor { name: self.name.clone(), position: json!(self.position) }
+    }
+
+    /// Takes every mail that has not been tried yet, in order.
+    async fn take_new(&mut self, folder: &mut Folder<'_>) -> Result<(), Fault> {
+        let untried = self.position.put_off.iter().filter(|(_, tries)| **tries == 0);
+        let mut uids: Vec<u32> = untried.map(|(uid, _)| *uid).collect();
+        uids.extend(folder.uids_from(self.position.next).await?);
+        for uid in uids {
+            self.take(folder, uid).await?;
+        }
+        Ok(())
+    }
+
+    /// Gives those that have had the fewest tries another, and otherwise keeps their order.
+    async fn try_again(&mut self, folder: &mut Folder<'_>) -> Result<(), Fault> {
+        let began = Instant::now();
+        let mut waiting: Vec<_> = self.position.put_off.iter().map(|(uid, tries)| (*tries, *uid)).collect();
+        waiting.sort_unstable();
+        for (_, uid) in waiting.into_iter().take_while(|_| began.elapsed() < ROUND_LIMIT) {
+            self.take(folder, uid).await?;
+        }
+        Ok(())
+    }
+
+    /// Commits the mail, or that it is put off, together with the cursor.
+    async fn take(&mut self, folder: &mut Folder<'_>, uid: u32) -> Result<(), Fault> {
+        let tries = self.position.put_off.remove(&uid).unwrap_or(0) + 1;
+        self.position.next = self.position.next.max(uid.saturating_add(1));
+        let (outcome, fault) = match self.read(folder, uid).await {
+            Ok(outcome) => (outcome, None),
+            // The mail itself may be what breaks the connection, so the next one starts behind it.
+            Err(fault) => {
+                let key = format!("{}/{}/{uid}", self.name, folder.validity);
+                let why = format!("mail {uid} in {} could not be fetched: {fault}", self.name);
+                (Some(Outcome::Unsettled(Arrival::Skip { key, why })), Some(fault))
+            }
+        };
+        let waiting = self.position.put_off.values().filter(|tries| **tries > 0).count();
+        match outcome {
+            Some(Outcome::Unsettled(_))
+                if tries < MAX_TRIES && (waiting < MAX_PUT_OFF || fault.is_some()) =>
+            {
+                self.position.put_off.insert(uid, tries);
+                self.inbox.advance(self.cursor()).await?;
+            }
+            Some(Outcome::Settled(arrival) | Outcome::Unsettled(arrival)) => {
+                self.inbox.accept(arrival, Some(self.cursor())).await?;
+            }
+            None => self.inbox.advance(self.cursor()).await?,
+        }
+        fault.map_or(Ok(()), Err)
+    }
+
+    /// Nothing, if the mail has been deleted meanwhile.
+    async fn read(&mut self, folder: &mut Folder<'_>, uid: u32) -> Result<Option<Outcome>, Fault> {
+        let mailbox = &*self.follower.mailbox;
+        let Some(Entry { size, arrived, .. }) = folder.describe(&[uid]).await?.pop() else { return Ok(None) };
+        // Some servers only estimate sizes, so what arrives is measured as well.
+        let announced_too_large = size > mailbox.max_bytes;
+        let wanted = if announced_too_large { HEAD_BYTES } else { mailbox.max_bytes + 1 };
+        let delivery = Delivery { mailbox, raw: folder.download(uid, wanted).await?, arrived };
+        if self.position.put_off.is_empty() {
+            self.position.horizon = self.position.horizon.max(arrived.min(Utc::now()) - OVERLAP);
+        }
+        Ok(Some(if announced_too_large || delivery.raw.len() > mailbox.max_bytes {
+            let why = format!("it is larger than {} MiB (`max_megabytes`)", mailbox.max_bytes >> 20);
+            Outcome::Settled(delivery.skip(&why))
+        } else {
+            delivery.read(&self.follower.all).await
+        }))
+    }
+}

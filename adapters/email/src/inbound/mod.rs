@@ -1,0 +1,9 @@
+//! From a folder on an IMAP server to the core's inbox.
+
+mod arrival;
+mod follower;
+mod imap;
+mod letter;
+
+pub use follower::Follower;
+pub use letter::{Incoming, Letter};

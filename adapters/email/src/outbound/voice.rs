@@ -1,0 +1,124 @@
+//! Posts as mail: answers in their thread, notices, and requests with their reply token.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde_json::Value;
+use steward_api::{Attempt, Call, Card, Fault, Post, Receipt, Recovery, Seen, Voice};
+use url::form_urlencoded::byte_serialize;
+
+use super::html::escape;
+use super::outgoing::{Body, Outgoing};
+use crate::mailbox::Mailboxes;
+use crate::thread::{MailPlace, OwnId, Parent};
+use crate::{text, token};
+
+/// Short enough that the tag after it survives clients that cut subjects at 255 characters.
+const MAX_TITLE_BYTES: usize = 180;
+const BUTTON: &str =
+    "display:inline-block;margin-right:8px;padding:8px 18px;border:1px solid;border-radius:6px";
+
+pub struct Correspondence(pub Arc<Mailboxes>);
+
+#[async_trait]
+impl Voice for Correspondence {
+    fn recovery(&self) -> Recovery {
+        Recovery::Never
+    }
+
+    fn reaches_people(&self) -> bool {
+        true
+    }
+
+    async fn post(&self, post: &Post, call: &Call, attempt: &Attempt) -> Result<Receipt, Fault> {
+        let mut mail = self.compose(post, &call.marker)?;
+        if let Some(card) = &post.card {
+            offer(&mut mail, card)?;
+        }
+        mail.send(call, attempt).await
+    }
+
+    async fn find(&self, _: &Post, _: &Call) -> Result<Seen, Fault> {
+        Ok(Seen::CannotTell)
+    }
+
+    fn acknowledges(&self) -> bool {
+        false
+    }
+
+    async fn acknowledge(&self, _: &Value) -> Result<(), Fault> {
+        Err(Fault::refused("a mail cannot be acknowledged"))
+    }
+}
+
+impl Correspondence {
+    fn compose(&self, post: &Post, marker: &str) -> Result<Outgoing<'_>, Fault> {
+        let MailPlace { correspondent, thread } = MailPlace::parse(&post.place).map_err(Fault::Refused)?;
+        let (mailbox, id) = match thread {
+            Some((name, thread)) => {
+                (self.0.named(&name).map_err(Fault::Refused)?, OwnId { marker: marker.into(), thread })
+            }
+            None => (&self.0.default, OwnId::opening(marker)),
+        };
+        let parent = post.answering.clone().map(serde_json::from_value::<Parent>).transpose();
+        let parent = parent.map_err(|_| Fault::refused("what the post answers is not a mail"))?;
+        let subject = match &parent {
+            Some(parent) => as_reply(&parent.subject),
+            None => text::clip(&title(post), MAX_TITLE_BYTES),
+        };
+        let name = match post.speaker.as_ref().filter(|speaker| **speaker != mailbox.bot) {
+            Some(speaker) => format!("{speaker} via {}", mailbox.bot),
+            None => mailbox.bot.clone(),
+        };
+        let references = parent.as_ref().map(Parent::references).unwrap_or_default();
+        let body = Body::of_markdown(&post.text)?;
+        Ok(Outgoing { mailbox, id, name, to: vec![correspondent], reply_to: None, subject, references, body })
+    }
+}
+
+/// The post's title, or else its first line without the marks of a heading or of emphasis.
+fn title(post: &Post) -> String {
+    let first_line = || post.text.lines().find(|line| !line.trim().is_empty()).unwrap_or_default();
+    let from_text = || first_line().trim_start_matches(['#', ' ']).replace("**", "").replace('`', "");
+    text::flat(&post.title.clone().unwrap_or_else(from_text))
+}
+
+fn as_reply(subject: &str) -> String {
+    let already = subject.get(..3).is_some_and(|start| start.eq_ignore_ascii_case("re:"));
+    if already { subject.into() } else { format!("Re: {subject}") }
+}
+
+/// Makes the mail one that its recipient can decide by, with a reply or a link.
+fn offer(mail: &mut Outgoing<'_>, card: &Card) -> Result<(), Fault> {
+    let Card { id, choices, token } = card;
+    let token = token.as_deref().filter(|token| token::is_shaped(token));
+    let token =
+        token.ok_or_else(|| Fault::Refused(format!("{id} cannot be asked by mail without a reply token")))?;
+    let mailbox = mail.mailbox;
+    mail.reply_to = mailbox.address.tagged(token).filter(|_| mailbox.plus_addressing);
+    let tag = if mail.reply_to.is_some() { format!("[{id}]") } else { format!("[{id} {token}]") };
+    // Any other tag would leave it open which request a reply is about.
+    mail.subject = format!("{} {tag}", text::clip(&token::untagged(&mail.subject), MAX_TITLE_BYTES));
+
+    let encode = |text: &str| byte_serialize(text.as_bytes()).collect::<String>().replace('+', "%20");
+    let address = encode(mail.reply_to.as_ref().unwrap_or(&mailbox.address).as_str()).replace("%40", "@");
+    let (subject, parent) = (encode(&as_reply(&mail.subject)), encode(&mail.id.header(&mailbox.address)));
+    let words: Vec<_> = choices.iter().map(|choice| format!("\"{choice}\"")).collect();
+    let how = format!(
+        "To answer, reply to this mail with {} as the first line, or use a link:",
+        words.join(" or ")
+    );
+
+    let Body { text, html } = &mut mail.body;
+    *text += &format!("\n{how}\n");
+    *html += &format!("<p>{}</p>\n<p>\n", escape(&how));
+    for choice in choices {
+        let answer = format!("{choice} {id}");
+        let link =
+            format!("mailto:{address}?subject={subject}&body={}&In-Reply-To={parent}", encode(&answer));
+        *text += &format!("\n{answer}: <{link}>\n");
+        *html += &format!("<a href=\"{}\" style=\"{BUTTON}\">{}</a>\n", escape(&link), escape(&answer));
+    }
+    *html += "</p>\n";
+    Ok(())
+}
