@@ -128,8 +128,8 @@ fn five_fields(text: &str) -> Result<[&str; 5], String> {
     expanded.split_whitespace().collect::<Vec<_>>().try_into().map_err(|fields: Vec<_>| {
         let fix = if fields.len() > 5 { "leave out seconds and years" } else { "write `*` for any" };
         format!(
-            "a schedule has five fields (minute, hour, day of month, month, day of week), and `{text}` has {}: \
-             {fix}, as in `0 9 * * 1-5`",
+            "a schedule has five fields (minute, hour, day of month, month, day of week), \
+             and `{text}` has {}: {fix}, as in `0 9 * * 1-5`",
             fields.len()
         )
     })

@@ -109,7 +109,7 @@ impl FromStr for When {
             }
         }
         Err(format!(
-            "cannot read `{}` as a time: try `in 2h`, `tomorrow at 9`, `2027-01-15 17:30` or `every monday at 9`",
+            "cannot read `{}` as a time: try `in 2h`, `tomorrow at 9`, `15 Jan 17:30` or `every monday at 9`",
             text.trim()
         ))
     }
@@ -280,7 +280,7 @@ mod tests {
         for (spellings, meaning) in [
             ("in 2h|2h|In 2 Hours|in 1 hour and 60 minutes|at noon|12pm", "2027-01-13 12:00"),
             ("in an hour|in 60 minutes|at 11|wednesday at 11", "2027-01-13 11:00"),
-            ("at 17:30|17:30|5:30 PM|at 5.30 p.m.|today at 5:30pm", "2027-01-13 17:30"),
+            ("at 17:30|13 Jan 17:30|5:30 PM|at 5.30 p.m.|today at 5:30pm", "2027-01-13 17:30"),
             ("tomorrow at 9|tomorrow|9am tomorrow|at 9|tomorrow morning", "2027-01-14 09:00"),
             ("tomorrow evening at 7|7pm on Thursday", "2027-01-14 19:00"),
             ("on friday|Fri|this friday|in 2 days at 9|Jan 15|15th of January", "2027-01-15 09:00"),
@@ -306,8 +306,9 @@ mod tests {
 
     #[test]
     fn any_other_word_is_refused() {
-        let texts = "|in|at|on|every|9|0|in 2h to|in 2h and|me in 2h|tomorrow 3|tomorrow at|at 9 30|at 25|13pm|\
-                     at 5 about|every monday and|every monday run|jan 2027|jan 15 3|15 1|in 2h at 9|1.2.3|30 feb";
+        let texts = "|in|at|on|every|9|0|in 2h to|in 2h and|me in 2h|tomorrow 3|tomorrow at|at 9 30|\
+                     at 25|13pm|at 5 about|every monday and|every monday run|jan 2027|\
+                     jan 15 3|15 1|in 2h at 9|1.2.3|30 feb";
         for text in texts.split('|') {
             assert!(text.parse::<When>().is_err_and(|error| error.starts_with("cannot read")), "{text}");
         }

@@ -244,8 +244,8 @@ impl Home {
         };
         bail!(
             "PostgreSQL {wanted} was not found. Install it (`apt install postgresql{apt}`, or \
-             `brew install postgresql@{brew}`), put its programs on PATH, or set DATABASE_URL to use a server \
-             of your own"
+             `brew install postgresql@{brew}`), put its programs on PATH, or set DATABASE_URL to use \
+             a server of your own"
         )
     }
 }
@@ -294,7 +294,7 @@ async fn usual_places() -> Vec<PathBuf> {
     dirs
 }
 
-/// A command that sees none of our secrets or `PG*` variables, and that Ctrl-C in our terminal does not reach.
+/// A command that sees none of our secrets or `PG*` variables, and that our Ctrl-C does not reach.
 fn command(program: PathBuf, user: Option<User>) -> Command {
     let mut command = Command::new(program);
     let kept = std::env::vars_os().filter(|(name, _)| name == "PATH" || name == "LD_LIBRARY_PATH");
