@@ -1,0 +1,265 @@
+//! The emulator, with its gaps filled for one repository.
+
+use std::collections::{BTreeMap, HashMap};
+
+use chrono::{DateTime, SecondsFormat, TimeDelta, Utc};
+use serde_json::{Value, json};
+
+use crate::support::server;
+
+pub const OWNER: &str = "acme";
+pub const BOT: &str = "steward[bot]";
+
+/// The login behind a request, and the token that the emulator knows it by.
+#[derive(Clone)]
+pub struct Caller {
+    pub login: String,
+    pub token: String,
+}
+
+impl Caller {
+    pub fn person(login: &str) -> Self {
+        Self { login: login.into(), token: format!("{login}-token") }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Answer {
+    pub status: u16,
+    pub body: Value,
+    pub link: Option<String>,
+}
+
+impl Answer {
+    pub fn new(status: u16, body: Value) -> Self {
+        Self { status, body, link: None }
+    }
+}
+
+#[derive(Default)]
+pub struct Store {
+    http: reqwest::Client,
+    repo: String,
+    /// Every write passes through here, so reads stay true until the next. That spares the emulator's quota.
+    reads: HashMap<String, Answer>,
+    issue_events: Vec<Value>,
+    activity: Vec<Value>,
+    /// Who last edited what, by node id.
+    edits: HashMap<String, Value>,
+    /// By path, such as `issues/comments/7`, or by node id.
+    pub reactions: BTreeMap<String, Vec<String>>,
+    workflow_runs: Vec<Value>,
+}
+
+impl Store {
+    pub fn new(http: reqwest::Client, repo: &str) -> Self {
+        Self { http, repo: repo.into(), ..Self::default() }
+    }
+
+    /// Answers as GitHub would. `target` is a path and query.
+    pub async fn exchange(&mut self, caller: &Caller, method: &str, target: &str, body: &Value) -> Answer {
+        let path = target.split('?').next().unwrap();
+        let inside = path.strip_prefix(&format!("/repos/{}/", self.repo));
+        let parts: Vec<_> = inside.unwrap_or(path).split('/').collect();
+        if method == "GET" {
+            let key = format!("{} {target}", caller.token);
+            if !self.reads.contains_key(&key) {
+                let answer = self.read(caller, target, &parts).await;
+                self.reads.insert(key.clone(), answer);
+            }
+            return self.reads[&key].clone();
+        }
+        self.reads.clear();
+        match parts[..] {
+            ["", "graphql"] => self.graphql(body),
+            [ref subject @ .., "reactions"] => {
+                let new = self.react(subject.join("/"), body["content"].as_str().unwrap());
+                Answer::new(if new { 201 } else { 200 }, body.clone())
+            }
+            _ => self.write(caller, method, target, &parts, body).await,
+        }
+    }
+
+    pub fn add_workflow_run(&mut self, run: Value) {
+        self.reads.clear();
+        self.workflow_runs.insert(0, run);
+    }
+
+    async fn read(&self, caller: &Caller, target: &str, parts: &[&str]) -> Answer {
+        let newest_first = |log: &[Value]| log.iter().rev().cloned().collect();
+        let filled = match *parts {
+            ["", "installation", "repositories"] => {
+                json!({ "total_count": 1, "repositories": [self.get("").await] })
+            }
+            ["issues", "events"] => newest_first(&self.issue_events),
+            ["issues", number, "events"] => {
+                let of_it = |event: &&Value| event["issue"]["number"].as_u64() == number.parse().ok();
+                self.issue_events.iter().filter(of_it).cloned().collect()
+            }
+            ["activity"] => newest_first(&self.activity),
+            ["actions", "runs"] => json!({ "workflow_runs": self.workflow_runs }),
+            ["commits", _, "status"] => json!({ "state": "pending", "statuses": [] }),
+            ["pulls", number, "files"] => {
+                let pull = self.get(&format!("/pulls/{number}")).await;
+                let range =
+                    format!("/compare/{}...{}", text(&pull["base"]["sha"]), text(&pull["head"]["sha"]));
+                self.get(&range).await["files"].take()
+            }
+            ["issues", number] if number != "comments" => self.thread(number).await,
+            _ => Value::Null,
+        };
+        if !filled.is_null() {
+            return Answer::new(200, filled);
+        }
+        let mut answer = self.forward(caller, "GET", target, &Value::Null).await;
+        if let ["collaborators", login, "permission"] = *parts {
+            let user = self.user(login).await;
+            if answer.status == 404 && user["id"].is_u64() {
+                answer = Answer::new(200, json!({ "permission": "read", "role_name": "read", "user": user }));
+            } else if answer.body["permission"] == "push" {
+                answer.body["permission"] = "write".into();
+            }
+        }
+        answer
+    }
+
+    async fn write(
+        &mut self,
+        by: &Caller,
+        method: &str,
+        target: &str,
+        parts: &[&str],
+        body: &Value,
+    ) -> Answer {
+        let number = match *parts {
+            ["issues" | "pulls", number, ..] if number != "comments" => Some(number),
+            _ => None,
+        };
+        let before = match number {
+            Some(number) => self.thread(number).await,
+            None => Value::Null,
+        };
+        let mut answer = self.forward(by, method, target, body).await;
+        if let (["pulls", _, "merge"], 422) = (parts, answer.status) {
+            answer.status = if text(&answer.body["message"]).contains("out of date") { 409 } else { 405 };
+        }
+        if answer.status >= 300 {
+            return answer;
+        }
+        let actor = self.user(&by.login).await;
+        if method == "PATCH" && body.get("body").is_some() {
+            let edit = json!({ "lastEditedAt": answer.body["updated_at"], "editor": {
+                "login": actor["login"], "databaseId": actor["id"] } });
+            self.edits.insert(text(&answer.body["node_id"]).into(), edit);
+        }
+        if let Some(number) = number {
+            let after = self.thread(number).await;
+            self.log_changes(&before, &after, &actor);
+        }
+        answer
+    }
+
+    /// GitHub stamps an entry in the log and the issue apart, so here too they differ a little.
+    fn log_changes(&mut self, before: &Value, after: &Value, actor: &Value) {
+        let labels = |thread: &Value| thread["labels"].as_array().cloned().unwrap_or_default();
+        let (old, new) = (labels(before), labels(after));
+        let mut changes: Vec<_> = (new.iter().filter(|it| !old.contains(it)).map(|it| ("labeled", it)))
+            .chain(old.iter().filter(|it| !new.contains(it)).map(|it| ("unlabeled", it)))
+            .collect();
+        if before["state"] != after["state"] {
+            changes.push((if after["state"] == "closed" { "closed" } else { "reopened" }, &Value::Null));
+        }
+        let time = text(&after["updated_at"]).parse::<DateTime<Utc>>().unwrap() + TimeDelta::milliseconds(1);
+        for (event, label) in changes {
+            let id = self.issue_events.len() + 1;
+            self.issue_events.push(json!({
+                "id": id, "event": event, "label": label, "actor": actor, "issue": after, "created_at": stamp(time),
+            }));
+        }
+    }
+
+    pub async fn log_push(&mut self, login: &str, branch: &str, before: &str, after: &str) {
+        self.reads.clear();
+        self.activity.push(json!({
+            "id": self.activity.len() + 1, "ref": format!("refs/heads/{branch}"), "before": before, "after": after,
+            "activity_type": "push", "actor": self.user(login).await, "timestamp": stamp(Utc::now()),
+        }));
+    }
+
+    fn react(&mut self, subject: String, content: &str) -> bool {
+        let reactions = self.reactions.entry(subject).or_default();
+        let new = !reactions.iter().any(|it| it == content);
+        reactions.extend(new.then(|| content.into()));
+        new
+    }
+
+    fn graphql(&mut self, request: &Value) -> Answer {
+        let id = text(&request["variables"]["id"]);
+        let data = if text(&request["query"]).contains("addReaction") {
+            self.react(id.into(), "eyes");
+            json!({ "addReaction": {} })
+        } else {
+            json!({ "node": self.edits.get(id).unwrap_or(&json!({ "lastEditedAt": null, "editor": null })) })
+        };
+        Answer::new(200, json!({ "data": data }))
+    }
+
+    /// Gives one of the emulator's webhooks the name and shape that GitHub gives it.
+    pub async fn mend_webhook(&self, mut event: String, mut payload: Value) -> (String, Value) {
+        if let Some(number) = payload["issue"]["number"].as_u64() {
+            if payload["issue"].get("head").is_some() {
+                event = "pull_request".into();
+                payload["pull_request"] = payload.as_object_mut().unwrap().remove("issue").unwrap();
+            } else if let Some(link) = self.thread(&number.to_string()).await.get("pull_request") {
+                payload["issue"]["pull_request"] = link.clone();
+            }
+        }
+        (event, payload)
+    }
+
+    /// An issue, or a pull request seen as one; null if there is neither.
+    async fn thread(&self, number: &str) -> Value {
+        let issue = self.get(&format!("/issues/{number}")).await;
+        if issue["id"].is_u64() {
+            return issue;
+        }
+        let mut pull = self.get(&format!("/pulls/{number}")).await;
+        if !pull["id"].is_u64() {
+            return Value::Null;
+        }
+        pull["pull_request"] = json!({ "url": pull["url"], "merged_at": pull["merged_at"] });
+        pull.as_object_mut().unwrap().retain(|key, _| !matches!(key.as_str(), "head" | "base"));
+        pull
+    }
+
+    pub async fn user(&self, login: &str) -> Value {
+        self.forward(&Caller::person(OWNER), "GET", &format!("/users/{login}"), &Value::Null).await.body
+    }
+
+    async fn get(&self, path: &str) -> Value {
+        let target = format!("/repos/{}{path}", self.repo);
+        self.forward(&Caller::person(OWNER), "GET", &target, &Value::Null).await.body
+    }
+
+    async fn forward(&self, caller: &Caller, method: &str, target: &str, body: &Value) -> Answer {
+        let emulator = server("GITHUB_EMULATOR");
+        let mut request = self.http.request(method.parse().unwrap(), format!("{emulator}{target}"));
+        if !body.is_null() {
+            request = request.json(body);
+        }
+        let response = request.bearer_auth(&caller.token).send().await.expect("the emulator answers");
+        Answer {
+            status: response.status().as_u16(),
+            link: response.headers().get("link").map(|link| link.to_str().unwrap().into()),
+            body: response.json().await.unwrap_or_default(),
+        }
+    }
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub fn stamp(time: DateTime<Utc>) -> String {
+    time.to_rfc3339_opts(SecondsFormat::Millis, true)
+}
