@@ -26,6 +26,10 @@ static WHOLE: LazyLock<Regex> =
 static BROKEN: LazyLock<Regex> =
     LazyLock::new(|| regex(&format!(r"({})(?:[A-Za-z0-9]{BREAK}){{26}}([@\]%])", before())));
 
+/// Most of one, at the end of a text that was cut short. The rest could be guessed.
+static CUT: LazyLock<Regex> =
+    LazyLock::new(|| regex(r"(\+|%2[Bb0]|\[[A-Za-z]+-[0-9]+ )[A-Za-z0-9]{13,25}([.…]*)$"));
+
 fn before() -> String {
     format!("[%=]{BREAK}(?:25)*2{BREAK}[Bb0]|[^A-Za-z0-9]|^")
 }
@@ -65,7 +69,7 @@ pub fn untagged(subject: &str) -> String {
 pub fn scrub(text: &str, known: &[String]) -> String {
     let mut text = text.to_owned();
     // Matches cannot overlap, so of two tokens with one character between them the first pass takes one.
-    for shape in [&WHOLE, &WHOLE, &BROKEN] {
+    for shape in [&WHOLE, &WHOLE, &BROKEN, &CUT] {
         text = shape.replace_all(&text, format!("${{1}}{REMOVED}${{2}}")).into_owned();
     }
     known.iter().fold(text, |text, token| remove(&text, token))
@@ -124,7 +128,8 @@ mod tests {
     }
 
     #[test]
-    fn neighbouring_and_known_tokens_are_removed() {
+    fn neighbouring_cut_and_known_tokens_are_removed() {
+        assert_eq!(scrub(&format!("550 Merge [A-17 {}", &TOKEN[..24]), &[]), "550 Merge [A-17 [token]");
         assert_eq!(scrub(&format!("{TOKEN} {TOKEN} {TOKEN}"), &[]), "[token] [token] [token]");
         assert_eq!(scrub("idK3V9X2M7Q4W8R 5T1Y6U0P3N7BZx", &[TOKEN.into()]), "id[token]x");
     }

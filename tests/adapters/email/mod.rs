@@ -53,8 +53,8 @@ impl Bot {
 
     fn spawn(&mut self) {
         self.stop();
-        for listener in self.channel.listeners.values().cloned() {
-            let inbox = self.inbox.clone();
+        for listener in self.channel.listeners.values() {
+            let (listener, inbox) = (listener.clone(), self.inbox.clone());
             self.listeners.push(tokio::spawn(async move { listener.listen(&inbox).await.unwrap_err() }));
         }
     }

@@ -139,7 +139,7 @@ async fn a_mail_whose_key_never_comes_arrives_unproven_in_the_end() {
     let (mail, mut bot) = Bot::start(&resolver(Arc::default(), Some(2)).await).await;
     bot.stop();
     mail.write("dana", "signed", "").await;
-    // As after half an hour of tries, with the last one due.
+    // As if its tries were used up.
     for cursor in bot.inbox.received().cursors.values_mut() {
         cursor["put_off"] = serde_json::json!({ "1": 1000 });
     }
