@@ -1,0 +1,218 @@
+//! Reads an answer to a request. An approval must be understood to the last word. A denial may give any
+//! reason, since a wrong one costs no more than asking again.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use steward_api::fresh::{HEDGES, Lexicon, OMITTED, RETRACTIONS, UNSURE, Words};
+
+use super::line::{Line, tail};
+use super::{Doubt, Undecided, compile, courtesy};
+use crate::domain::command::Command;
+use crate::domain::id::ApprovalId;
+
+/// Words that can only be about a decision. `yes` and `no` are, when they respond to a request.
+static VERBS: Lexicon = Lexicon::new("approve, approved, deny, denied, reject, rejected, 同意, 批准, 拒绝, 拒絕");
+static CONSENT: Lexicon = Lexicon::new(
+    "approve, approved, lgtm, yes, go ahead, go for it, ship it, merge it, proceed, no problem, no worries, \
+     no objection*, no concern*, no issues, fine, thats fine, all good, looks good, 同意, 批准",
+);
+static CONDITION: Lexicon = Lexicon::new(
+    "if, unless, only if, only when, when, in case, provided, assuming, as long as, or, except, maybe, 如果, 除非",
+);
+static SECOND_THOUGHTS: Lexicon = Lexicon::new(
+    "actually, wait no, no wait, edit, scratch that, strike that, never mind, nevermind, ignore that, ignore this, \
+     ignore my, disregard, on second thought*, changed my mind, i take that back, kidding, just kidding, oops, \
+     wrong pr, wrong thread, wrong request, wrong one, 撤回",
+);
+
+static ID: LazyLock<Regex> = LazyLock::new(|| compile(r"(?-u:\b)a-?[0-9]+(?-u:\b)"));
+/// An approval, in [`Words`]: a verb that only courtesy comes before, and courtesy or more verbs after.
+static APPROVAL: LazyLock<Regex> = LazyLock::new(|| {
+    let id = "(?:(?:request )?a ?[0-9]+)";
+    let before = "(?:hi|hello|hey|steward|thanks|thank you|ok|okay|sure|great|looks good(?: to me)?|all good\
+                  |reviewed and|好的|谢谢)";
+    let verb = "(?:(?:i )?approve(?: it| this(?: request)?| the (?:request|merge))?|approved(?: by me| from my side)?\
+                |yes|lgtm|我?同意(?:合并)?|批准)";
+    let after = courtesy::phrase();
+    compile(&format!("^(?:{before} )*(?:{id} )?{verb}(?: (?:{id}|{verb}|{after}))*$"))
+});
+/// A denial, in a folded line: the verb, the id and what follows them.
+static DENIAL: LazyLock<Regex> = LazyLock::new(|| {
+    let id = r"[\[(`]?a-?[0-9]+[\])`]?";
+    let before = "(?:(?:hi|hello|steward|sorry|thanks)[ ,.!-]+)*";
+    let verb = "deny|denied|rejected|reject|no|拒绝|拒絕";
+    compile(&format!(r"^{before}(?:{id}[ :,-]+)?(?:i )?[*_]*(?<verb>{verb})[*_]*(?<id>[ \t:]*{id})?(?<rest>[^a-z0-9].*)?$"))
+});
+
+/// Reads the line `at` as a decision, in the light of the others. `None` if it does not start as one.
+pub(super) fn read(
+    lines: &[Line],
+    at: usize,
+    card: Option<ApprovalId>,
+    direct: bool,
+) -> Option<Result<Command, Undecided>> {
+    let line = &lines[at];
+    let verb = line.words.iter().next().unwrap_or_default();
+    // After a mention, `approved A-17` may be news of what Steward did.
+    let orders = ["approve", "deny", "reject", "同意", "批准", "拒绝", "拒絕"].contains(&verb);
+    if line.unsure || card.is_none() && !(orders || direct && VERBS.is_in(&line.words)) {
+        return None;
+    }
+    let text = Text { above: &lines[..at], line, below: &lines[at + 1..] };
+    let outcome = match DENIAL.captures(&line.folded) {
+        Some(denial) => text.deny(&denial, card),
+        None if approves(line) => text.approve(card),
+        None if ["approve", "approved", "yes", "lgtm", "同意", "批准"].contains(&verb) => {
+            Err(request(&line.folded, card).err().unwrap_or_else(|| doubt_about(line)))
+        }
+        None => return None,
+    };
+    // With no request in sight, `approve the budget` is a task for an agent.
+    let about = card.or_else(|| ids(&line.folded).next());
+    if about.is_none() && !approves(line) && line.words.iter().count() > 3 {
+        return None;
+    }
+    Some(outcome.map_err(|why| Undecided { approval: about, why }))
+}
+
+/// For a text that does not start with a decision: whether its author may think that it made one.
+pub(super) fn missed(lines: &[Line], card: Option<ApprovalId>, direct: bool) -> Option<Undecided> {
+    let mut said = lines.iter().filter(|line| (direct || line.mentions) && !line.unsure);
+    let named = said.find_map(|line| ids(&line.folded).next().filter(|_| CONSENT.is_in(&line.words) || VERBS.is_in(&line.words)));
+    card.or(named).map(|approval| Undecided { approval: Some(approval), why: Doubt::NoDecision })
+}
+
+struct Text<'a> {
+    above: &'a [Line],
+    line: &'a Line,
+    below: &'a [Line],
+}
+
+impl Text<'_> {
+    fn approve(&self, card: Option<ApprovalId>) -> Result<Command, Doubt> {
+        let approval = request(&self.line.folded, card)?;
+        // `Yes` to someone else answers their question, not the request.
+        let to_another = self.above.iter().any(|line| courtesy::is_greeting(line) && !courtesy::greets_steward(line));
+        if to_another && !VERBS.is_in(&self.line.words) {
+            return Err(Doubt::NoDecision);
+        }
+        let above = self.above.iter().filter(|line| line.text != OMITTED && !courtesy::is_greeting(line));
+        for line in above.chain(courtesy::without_signature(self.below)) {
+            if ids(&line.folded).any(|id| id != approval) && VERBS.is_in(&line.words) {
+                return Err(Doubt::TwoDecisions);
+            }
+            if ids(&line.folded).any(|id| id != approval) || !(courtesy::is_pleasant(line) || approves(line)) {
+                return Err(doubt_about(line));
+            }
+        }
+        Ok(Command::Approve { approval })
+    }
+
+    fn deny(&self, denial: &regex::Captures<'_>, card: Option<ApprovalId>) -> Result<Command, Doubt> {
+        let rest = denial.name("rest").map_or("", |rest| rest.as_str());
+        let approval = request(&self.line.folded[..self.line.folded.len() - rest.len()], card)?;
+        let reason = rest.trim_start_matches([' ', '\t', '.', ',', ':', ';', '!', '-']);
+        let gap = &rest[..rest.len() - reason.len()];
+        let words = Words::of(reason);
+        let polite = ["", "thanks", "thank you", "sorry", "please", "谢谢"].contains(&words.as_str());
+        let set_off = gap.contains(['.', ',', ':', ';', '!']) || gap.contains(" -") || gap.contains("- ");
+        let runs_on = !set_off && !polite;
+
+        if reason.starts_with('?') || runs_on && reason.ends_with('?') {
+            return Err(Doubt::Question);
+        }
+        if runs_on && denial.name("id").is_none() && !leads_to_reason(&denial["verb"], rest, &words) {
+            return Err(Doubt::NoDecision);
+        }
+        if CONDITION.opens(&words) && !gap.contains(['.', ':', '!']) || reason.starts_with(char::is_numeric) && gap == ". " {
+            return Err(Doubt::Qualified);
+        }
+        let second_id = ids(reason).next().is_some() && ["a", "and"].contains(&words.iter().next().unwrap_or_default());
+        if consents(&words) || runs_on && second_id {
+            return Err(Doubt::TwoDecisions);
+        }
+        if SECOND_THOUGHTS.opens(&words) && !reason.starts_with("wrong") {
+            return Err(Doubt::TakenBack);
+        }
+        self.above.iter().chain(self.below).try_for_each(|line| upholds_denial(line, approval))?;
+
+        let more = courtesy::without_closing(self.below).iter().filter(|line| !line.unsure && !line.addressed);
+        let first = (!polite).then(|| tail(&self.line.text, reason));
+        let reason = first.into_iter().chain(more.map(|line| line.text.as_str())).collect::<Vec<_>>().join(" ");
+        Ok(Command::Deny { approval, reason: Some(reason).filter(|reason| !reason.is_empty()) })
+    }
+}
+
+/// The one request that a decision is about.
+fn request(said: &str, card: Option<ApprovalId>) -> Result<ApprovalId, Doubt> {
+    match ids(said).next().or(card) {
+        None => Err(Doubt::NoRequest),
+        Some(named) if ids(said).any(|id| id != named) => Err(Doubt::TwoDecisions),
+        Some(named) if card.is_some_and(|card| card != named) => Err(Doubt::OtherRequest),
+        Some(named) => Ok(named),
+    }
+}
+
+fn approves(line: &Line) -> bool {
+    // A number that is not part of an id would be lost among the words.
+    let numbered = ID.replace_all(&line.folded, "").replace("+1", "").replace("<3", "").contains(char::is_numeric);
+    let ids_fit = ID.find_iter(&line.folded).count() == ids(&line.folded).count();
+    let listed = line.folded.starts_with(['-', '#']) || line.folded.starts_with("* ");
+    !numbered && ids_fit && !listed && courtesy::plain_words(line).is_some_and(|words| APPROVAL.is_match(words.as_str()))
+}
+
+fn ids(folded: &str) -> impl Iterator<Item = ApprovalId> {
+    ID.find_iter(folded).filter_map(|id| id.as_str().parse().ok())
+}
+
+/// The likeliest reason why a line that is not understood matters.
+fn doubt_about(line: &Line) -> Doubt {
+    let text = line.folded.strip_prefix(UNSURE).unwrap_or(&line.folded);
+    let postscript = ["p", "ps"].contains(&line.words.iter().next().unwrap_or_default());
+    if DENIAL.captures(text).is_some_and(|denial| &denial["verb"] != "no") {
+        Doubt::TwoDecisions
+    } else if text.contains('?') {
+        Doubt::Question
+    } else if RETRACTIONS.opens(&line.words) && !postscript && !line.words.as_str().starts_with("only") {
+        Doubt::TakenBack
+    } else {
+        Doubt::Qualified
+    }
+}
+
+/// Whether words that follow the verb with no punctuation are a reason: `No problem` and `Denied access to
+/// the logs` deny nothing.
+fn leads_to_reason(verb: &str, rest: &str, words: &Words) -> bool {
+    static BECAUSE: Lexicon = Lexicon::new("because, since, as, due to, for now, until, not, too, needs, this, it");
+    match verb {
+        "no" => ["because", "not"].contains(&words.iter().next().unwrap_or_default()) && rest.starts_with(' '),
+        "denied" | "rejected" => BECAUSE.opens(words) || rest.starts_with(" ("),
+        _ => rest.starts_with([' ', '\t', '(']),
+    }
+}
+
+/// Whether the words agree after all: `No, go ahead` or `Sorry, I meant approve`.
+fn consents(words: &Words) -> bool {
+    static AMENDS: Lexicon = Lexicon::new("sorry, oops, i, mean, meant, to say, make that, that should be, typo, its");
+    let words = AMENDS.remove(words);
+    let unhedged = VERBS.opens(&words) || !HEDGES.is_in(&CONSENT.remove(&words));
+    CONSENT.opens(&words) && unhedged && words.iter().count() <= 6
+}
+
+fn upholds_denial(line: &Line, approval: ApprovalId) -> Result<(), Doubt> {
+    static PROVISO: Lexicon = Lexicon::new("unless, only if, only when, but only, except if, 除非");
+    static POSTSCRIPT: Lexicon = Lexicon::new("p s, ps");
+    let words = POSTSCRIPT.remove(&line.words);
+    let decides = line.addressed && VERBS.opens(&words);
+    let repeats = DENIAL.is_match(&line.folded) && ids(&line.folded).all(|id| id == approval);
+    if decides && !repeats || consents(&words) {
+        Err(Doubt::TwoDecisions)
+    } else if SECOND_THOUGHTS.opens(&words) {
+        Err(Doubt::TakenBack)
+    } else if PROVISO.opens(&words) || CONDITION.opens(&words) && line.text.starts_with(char::is_lowercase) {
+        Err(Doubt::Qualified)
+    } else {
+        Ok(())
+    }
+}

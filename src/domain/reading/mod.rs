@@ -1,0 +1,117 @@
+//! Reads what a person wrote: as a command, as a message for an agent, or as not meant for Steward.
+//!
+//! Invariant: a text approves only if every line of it is understood. Words that are not known to be
+//! harmless may be a condition, in a language that this code has never heard of.
+
+mod courtesy;
+mod decision;
+mod grammar;
+mod line;
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+
+use steward_api::Message;
+
+use self::line::Line;
+use crate::domain::command::Command;
+use crate::domain::id::ApprovalId;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Reading {
+    /// Not addressed to Steward.
+    Ignore,
+    Command(Command),
+    /// Addressed, and not exactly a command.
+    Message {
+        /// The name in `@steward reviewer: …`, in lower case. No such agent need exist.
+        agent: Option<String>,
+        /// Set when it tries to decide and fails, or responds to a request without deciding.
+        undecided: Option<Undecided>,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Undecided {
+    /// The request that it seems to be about.
+    pub approval: Option<ApprovalId>,
+    pub why: Doubt,
+}
+
+/// Why nothing was decided. It is shown as a clause that can follow "because".
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Doubt {
+    NoDecision,
+    NoRequest,
+    OtherRequest,
+    Question,
+    Qualified,
+    TakenBack,
+    TwoDecisions,
+}
+
+impl fmt::Display for Doubt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::NoDecision => "it does not start with a plain approve or deny",
+            Self::NoRequest => "it names no request",
+            Self::OtherRequest => "it names another request than the one that it answers",
+            Self::Question => "it asks a question",
+            Self::Qualified => "it says more than the decision, and the rest may be a condition",
+            Self::TakenBack => "it seems to take the decision back",
+            Self::TwoDecisions => "it holds more than one decision",
+        })
+    }
+}
+
+pub fn read(message: &Message) -> Reading {
+    let lines = Line::all(&message.fresh, &message.handles);
+    let card = message.card.as_deref().and_then(|card| card.parse().ok());
+    let direct = message.direct || card.is_some();
+    if !direct && !lines.iter().any(|line| line.mentions) {
+        return Reading::Ignore;
+    }
+    // The lines that could be a command: the first real one, or else those that start with the mention.
+    let openings: Vec<usize> = if direct {
+        lines.iter().position(|line| !line.text.is_empty() && !courtesy::is_greeting(line)).into_iter().collect()
+    } else {
+        (0..lines.len()).filter(|&at| lines[at].addressed).collect()
+    };
+
+    let decision = openings.iter().find_map(|&at| decision::read(&lines, at, card, direct));
+    let undecided = match decision {
+        Some(Ok(command)) => return Reading::Command(command),
+        Some(Err(undecided)) => Some(undecided),
+        None => match other_command(&lines, &openings, direct) {
+            Some(command) => return Reading::Command(command),
+            None => decision::missed(&lines, card, direct),
+        },
+    };
+    Reading::Message { agent: openings.first().and_then(|&at| lines[at].agent()), undecided }
+}
+
+/// Reads the words after `steward` on the command line. The error says how the command is used.
+pub fn command(words: &str) -> Result<Command, String> {
+    grammar::parse(&words.split_whitespace().collect::<Vec<_>>().join(" "))
+}
+
+/// Any command but a decision. In a comment it is one line, and all that is said to Steward. In a mail it is
+/// the whole text between greeting and signature, however that was wrapped.
+fn other_command(lines: &[Line], openings: &[usize], direct: bool) -> Option<Command> {
+    let &at = openings.first()?;
+    let words = if direct {
+        let below = courtesy::without_closing(&lines[at + 1..]);
+        let said = std::iter::once(&lines[at]).chain(below).filter(|line| !line.unsure);
+        said.map(|line| line.text.as_str()).collect::<Vec<_>>().join(" ")
+    } else if lines.iter().all(|line| !line.mentions || line.folded == lines[at].folded) {
+        lines[at].text.clone()
+    } else {
+        return None;
+    };
+    command(&words).ok().filter(|command| !matches!(command, Command::Approve { .. } | Command::Deny { .. }))
+}
+
+fn compile(pattern: &str) -> regex::Regex {
+    regex::Regex::new(pattern).expect("the pattern is valid")
+}
