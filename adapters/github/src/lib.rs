@@ -1,1 +1,26 @@
-//! The github channel.
+//! Steward's GitHub channel.
+//!
+//! Webhooks and polling both produce webhook payloads, which `events` alone turns into events. So an
+//! occurrence has one key and one shape, by whichever road it arrives.
+
+mod client;
+mod config;
+mod events;
+mod hook;
+mod json;
+mod markdown;
+mod name;
+mod people;
+mod poll;
+mod tools;
+mod voice;
+
+pub use config::Config;
+use steward_api::Message;
+
+const CHANNEL: &str = "github";
+
+/// Reads a comment as an App called `name` would receive it.
+pub fn read_comment(body: &str, name: &str) -> Message {
+    events::message(body, name, &format!("{name}[bot]"))
+}

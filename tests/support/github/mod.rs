@@ -128,7 +128,7 @@ impl GitHub {
         self.front.notes().installation_tokens.clear();
     }
 
-    /// The next such request takes effect and is never answered. The future resolves once it has taken effect.
+    /// The next such request takes effect and is never answered. The future resolves after the effect.
     pub fn withhold_answer(&self, method: &str, path_suffix: &str) -> impl Future<Output = ()> + use<> {
         self.withhold(method, path_suffix, true)
     }

@@ -97,17 +97,18 @@ impl GitHub {
     }
 
     pub async fn finish_check(&self, head: &str, name: &str, conclusion: &str) {
-        let run = json!({ "name": name, "head_sha": head, "status": "completed", "conclusion": conclusion });
-        self.api(OWNER, "POST", "/check-runs", run).await;
+        let run = self.api(OWNER, "POST", "/check-runs", json!({ "name": name, "head_sha": head })).await;
+        let end = json!({ "status": "completed", "conclusion": conclusion });
+        self.api(OWNER, "PATCH", &format!("/check-runs/{}", run["id"]), end).await;
     }
 
     /// The emulator has no way to make a workflow, so the run is the stand-in's own.
     pub async fn finish_workflow(&self, head: &str, name: &str, conclusion: &str) {
         let (repository, now) = (self.get("").await, stamp(Utc::now()));
         let run = json!({
-            "id": rand::random::<u32>(), "run_attempt": 1, "name": name, "head_sha": head, "pull_requests": [],
+            "id": rand::random::<u32>(), "run_attempt": 1, "name": name, "head_sha": head,
             "status": "completed", "conclusion": conclusion, "created_at": now, "updated_at": now,
-            "head_repository": repository,
+            "head_repository": repository, "pull_requests": [],
         });
         self.front.store.lock().await.add_workflow_run(run.clone());
         let payload = json!({ "action": "completed", "workflow_run": run, "repository": repository });

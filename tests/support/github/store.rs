@@ -19,7 +19,7 @@ pub struct Caller {
 
 impl Caller {
     pub fn person(login: &str) -> Self {
-        Self { login: login.into(), token: format!("{login}-token") }
+        Self { login: login.into(), token: format!("{login}-{}", rand::random::<u8>()) }
     }
 }
 
@@ -42,6 +42,8 @@ pub struct Store {
     repo: String,
     /// Every write passes through here, so reads stay true until the next. That spares the emulator's quota.
     reads: HashMap<String, Answer>,
+    /// By id. The emulator takes a repository's lists of comments for issues of that name, and finds none.
+    comments: BTreeMap<u64, Value>,
     issue_events: Vec<Value>,
     activity: Vec<Value>,
     /// Who last edited what, by node id.
@@ -61,8 +63,12 @@ impl Store {
         let path = target.split('?').next().unwrap();
         let inside = path.strip_prefix(&format!("/repos/{}/", self.repo));
         let parts: Vec<_> = inside.unwrap_or(path).split('/').collect();
+        // What an App reads as itself is never remembered, so that its JWT is checked each time.
+        if method == "GET" && caller.token.starts_with("eyJ") {
+            return self.forward(caller, method, target, body).await;
+        }
         if method == "GET" {
-            let key = format!("{} {target}", caller.token);
+            let key = format!("{} {target}", caller.login);
             if !self.reads.contains_key(&key) {
                 let answer = self.read(caller, target, &parts).await;
                 self.reads.insert(key.clone(), answer);
@@ -91,6 +97,8 @@ impl Store {
             ["", "installation", "repositories"] => {
                 json!({ "total_count": 1, "repositories": [self.get("").await] })
             }
+            ["issues", "comments"] => return self.comments_with("issue_url", target),
+            ["pulls", "comments"] => return self.comments_with("pull_request_url", target),
             ["issues", "events"] => newest_first(&self.issue_events),
             ["issues", number, "events"] => {
                 let of_it = |event: &&Value| event["issue"]["number"].as_u64() == number.parse().ok();
@@ -105,7 +113,7 @@ impl Store {
                     format!("/compare/{}...{}", text(&pull["base"]["sha"]), text(&pull["head"]["sha"]));
                 self.get(&range).await["files"].take()
             }
-            ["issues", number] if number != "comments" => self.thread(number).await,
+            ["issues", number] => self.thread(number).await,
             _ => Value::Null,
         };
         if !filled.is_null() {
@@ -123,6 +131,33 @@ impl Store {
         answer
     }
 
+    /// One page of the comments that have this field, most recently updated first.
+    fn comments_with(&self, field: &str, target: &str) -> Answer {
+        let mut url = reqwest::Url::parse(&format!("{}{target}", server("GITHUB_EMULATOR"))).unwrap();
+        let mut query: BTreeMap<_, _> = url.query_pairs().into_owned().collect();
+        assert_eq!(
+            [&query["sort"], &query["direction"]],
+            ["updated", "desc"],
+            "the only order that is filled in"
+        );
+        let updated = |comment: &Value| text(&comment["updated_at"]).parse::<DateTime<Utc>>().unwrap();
+        let since: DateTime<Utc> = query["since"].parse().unwrap();
+        let mut all: Vec<_> =
+            self.comments.values().filter(|it| it[field].is_string() && updated(it) >= since).collect();
+        all.sort_by_key(|comment| std::cmp::Reverse(updated(comment)));
+
+        let number = |name: &str, default: usize| query.get(name).map_or(default, |it| it.parse().unwrap());
+        let (page, size) = (number("page", 1), number("per_page", 30));
+        query.insert("page".into(), (page + 1).to_string());
+        url.query_pairs_mut().clear().extend_pairs(query);
+        let link = (all.len() > page * size).then(|| format!("<{url}>; rel=\"next\""));
+        Answer {
+            status: 200,
+            body: all.into_iter().skip((page - 1) * size).take(size).cloned().collect(),
+            link,
+        }
+    }
+
     async fn write(
         &mut self,
         by: &Caller,
@@ -132,7 +167,7 @@ impl Store {
         body: &Value,
     ) -> Answer {
         let number = match *parts {
-            ["issues" | "pulls", number, ..] if number != "comments" => Some(number),
+            ["issues" | "pulls", number, ..] if !parts.contains(&"comments") => Some(number),
             _ => None,
         };
         let before = match number {
@@ -145,6 +180,12 @@ impl Store {
         }
         if answer.status >= 300 {
             return answer;
+        }
+        if parts.contains(&"comments") {
+            match answer.body["id"].as_u64() {
+                Some(id) => self.comments.insert(id, answer.body.clone()),
+                None => self.comments.remove(&parts[2].parse().unwrap()),
+            };
         }
         let actor = self.user(&by.login).await;
         if method == "PATCH" && body.get("body").is_some() {
@@ -173,7 +214,8 @@ impl Store {
         for (event, label) in changes {
             let id = self.issue_events.len() + 1;
             self.issue_events.push(json!({
-                "id": id, "event": event, "label": label, "actor": actor, "issue": after, "created_at": stamp(time),
+                "id": id, "event": event, "label": label, "actor": actor, "issue": after,
+                "created_at": stamp(time),
             }));
         }
     }
@@ -181,7 +223,8 @@ impl Store {
     pub async fn log_push(&mut self, login: &str, branch: &str, before: &str, after: &str) {
         self.reads.clear();
         self.activity.push(json!({
-            "id": self.activity.len() + 1, "ref": format!("refs/heads/{branch}"), "before": before, "after": after,
+            "id": self.activity.len() + 1, "ref": format!("refs/heads/{branch}"),
+            "before": before, "after": after,
             "activity_type": "push", "actor": self.user(login).await, "timestamp": stamp(Utc::now()),
         }));
     }

@@ -1,0 +1,114 @@
+//! The `[github]` section, and the channel that it makes.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+use steward_api::{Channel, Host, Secret, one_or_many};
+use url::Url;
+
+use crate::client::{Client, Login};
+use crate::hook::Webhook;
+use crate::name::Repo;
+use crate::people::People;
+use crate::poll::Poller;
+use crate::voice::Comments;
+use crate::{CHANNEL, tools};
+
+const DEFAULT_POLL: Duration = Duration::from_secs(30);
+
+/// The `[github]` section of `steward.toml`.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Config {
+    token: Option<Secret>,
+    #[serde(default, deserialize_with = "app_id")]
+    app_id: Option<u64>,
+    private_key: Option<Secret>,
+    #[serde(default = "github_com", deserialize_with = "api_base")]
+    url: Url,
+    webhook_secret: Option<Secret>,
+    #[serde(default, deserialize_with = "one_or_many")]
+    repositories: Vec<Repo>,
+    #[serde(default, deserialize_with = "interval")]
+    poll: Option<Duration>,
+}
+
+/// What the parts of the channel share.
+pub struct GitHub {
+    /// What people call the bot.
+    pub name: String,
+    pub client: Client,
+    pub people: People,
+}
+
+impl Config {
+    /// Checks the section and makes the channel. It reads no secret and touches no network.
+    pub fn channel(self, host: &mut Host) -> Result<Channel, String> {
+        let login = match (self.token, self.app_id, self.private_key) {
+            (Some(token), None, None) => Ok(Login::Token(host.credential("github.token", token))),
+            (None, Some(id), Some(key)) => {
+                Ok(Login::App { id, key: host.credential("github.private_key", key) })
+            }
+            (Some(_), ..) => Err("[github] takes either `token`, or `app_id` and `private_key`: remove one"),
+            (None, Some(_), None) => Err("[github] has `app_id`, so it needs that App's `private_key`"),
+            (None, None, Some(_)) => Err("[github] has `private_key`, so it needs that App's `app_id`"),
+            (None, None, None) => Err("[github] needs `token`, or `app_id` and `private_key`"),
+        }?;
+        let repositories = BTreeSet::from_iter(self.repositories);
+        let polls = !repositories.is_empty() || matches!(login, Login::App { .. });
+        if !polls && self.poll.is_some() {
+            return Err("[github] has `poll`, but a token polls only the `repositories` that you list".into());
+        }
+
+        let client = Client::new(&self.url, login);
+        let github = Arc::new(GitHub { name: host.name().into(), client, people: People::default() });
+        let mut channel = Channel {
+            name: CHANNEL,
+            tools: tools::all(&github),
+            voice: Some(Arc::new(Comments(github.clone()))),
+            directory: Some(github.clone()),
+            ..Channel::default()
+        };
+        if let Some(secret) = self.webhook_secret {
+            let secret = host.credential("github.webhook_secret", secret);
+            channel.hooks.insert(CHANNEL.into(), Arc::new(Webhook { github: github.clone(), secret, polls }));
+        }
+        if polls {
+            let poller = Poller { github, repositories, interval: self.poll.unwrap_or(DEFAULT_POLL) };
+            channel.listeners.insert("poll".into(), Arc::new(poller));
+        }
+        Ok(channel)
+    }
+}
+
+fn github_com() -> Url {
+    Url::parse("https://api.github.com").expect("it is a URL")
+}
+
+fn api_base<'de, D: Deserializer<'de>>(from: D) -> Result<Url, D::Error> {
+    let is_base = |url: &Url| {
+        matches!(url.scheme(), "http" | "https")
+            && url.host_str() != Some("github.com")
+            && (url.username(), url.password(), url.query(), url.fragment()) == ("", None, None, None)
+    };
+    Url::parse(&String::deserialize(from)?).ok().filter(is_base).ok_or_else(|| {
+        Error::custom("expected the API's base, such as https://api.github.com or https://HOST/api/v3")
+    })
+}
+
+fn app_id<'de, D: Deserializer<'de>>(from: D) -> Result<Option<u64>, D::Error> {
+    let given = serde_json::Value::deserialize(from)?;
+    let id = given.as_u64().or_else(|| given.as_str()?.trim().parse().ok());
+    id.map(Some).ok_or_else(|| Error::custom("expected the number that the App's settings call App ID"))
+}
+
+fn interval<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Duration>, D::Error> {
+    let given = serde_json::Value::deserialize(from)?;
+    let interval = given.as_str().and_then(|text| humantime::parse_duration(&text.to_lowercase()).ok());
+    let allowed = Duration::from_millis(100)..=Duration::from_secs(24 * 60 * 60);
+    (interval.filter(|interval| allowed.contains(interval)).map(Some))
+        .ok_or_else(|| Error::custom(r#"expected a duration from "100ms" to "24h", such as "30s""#))
+}

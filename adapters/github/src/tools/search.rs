@@ -1,0 +1,82 @@
+//! Searching one repository, and no other.
+
+use async_trait::async_trait;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use steward_api::{Attempt, Call, Fault, Preview, Receipt, Recovery, Risk, Seen};
+
+use super::excerpt::Excerpt;
+use super::{Operation, plain, require};
+use crate::client::Actor;
+use crate::config::GitHub;
+use crate::json::{items, text};
+use crate::markdown::code;
+use crate::name::{Repo, escaped};
+
+const RESULTS: usize = 20;
+const BODY_CHARS: usize = 300;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Search {
+    repo: Repo,
+    /// Words and qualifiers, such as `is:issue is:open label:bug timeout`
+    query: String,
+}
+
+#[async_trait]
+impl Operation for Search {
+    const VERB: &str = "search";
+    const DESCRIPTION: &str = "Search the issues and pull requests of one repository.";
+    const RISK: Risk = Risk::Read;
+    const RECOVERY: Recovery = Recovery::Safe;
+
+    fn resource(&self) -> Result<String, Fault> {
+        let words = || self.query.split(|it: char| !it.is_alphanumeric() && it != ':');
+        let widens = |word: &str| {
+            word.split_once(':').is_some_and(|(qualifier, _)| {
+                matches!(qualifier.to_lowercase().as_str(), "repo" | "org" | "user" | "owner")
+            })
+        };
+        require(!words().any(widens), "a search stays in `repo`: leave out repo:, org:, user: and owner:")?;
+        require(
+            words().all(|word| word != "OR"),
+            "OR could reach outside `repo`: search once for each side",
+        )?;
+        require(self.query.chars().count() <= 1_000, "`query` is longer than 1000 characters")?;
+        Ok(self.repo.to_string())
+    }
+
+    async fn preview(&self, _: &GitHub) -> Result<Preview, Fault> {
+        plain(format!("search {} for {}", self.repo, code(&self.query)))
+    }
+
+    async fn perform(&self, github: &GitHub, _: &Call, _: &Attempt) -> Result<Receipt, Fault> {
+        let query = format!("repo:{} {}", self.repo, self.query);
+        let path = format!("/search/issues?q={}&per_page={RESULTS}", escaped(query.trim()));
+        let found = github.client.get(Actor::InstalledOn(&self.repo), &path).await?;
+        // Whatever GitHub made of the query, nothing from elsewhere is passed on, not even a count.
+        let here = |hit: &&Value| {
+            let mut segments = text(&hit["url"]).rsplit('/').skip(2);
+            let (name, owner) = (segments.next().unwrap_or_default(), segments.next().unwrap_or_default());
+            format!("{owner}/{name}").parse().as_ref() == Ok(&self.repo)
+        };
+        let mut excerpt = Excerpt::default();
+        let mut results = Vec::new();
+        for hit in items(&found["items"]).iter().filter(here) {
+            let mut result = excerpt.thread(hit, BODY_CHARS);
+            result["is_pull_request"] = hit["pull_request"].is_object().into();
+            results.push(result);
+        }
+        if results.len() == RESULTS && found["total_count"] != RESULTS || found["incomplete_results"] == true
+        {
+            excerpt.cut("there may be more results: narrow the query".into());
+        }
+        excerpt.receipt(github, &self.repo, json!({ "results": results })).await
+    }
+
+    async fn observe(&self, _: &GitHub, _: &Call) -> Result<Seen, Fault> {
+        Ok(Seen::CannotTell)
+    }
+}

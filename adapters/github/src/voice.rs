@@ -1,0 +1,118 @@
+//! Speaks in comments, and finds them again.
+
+use std::num::NonZeroU64;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use chrono::TimeDelta;
+use http::Method;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use steward_api::{Attempt, Call, Fault, Post, Receipt, Recovery, Seen, Voice, parse_args};
+
+use crate::config::GitHub;
+use crate::json::{stamp, text};
+use crate::markdown;
+use crate::name::{Repo, thread_at};
+
+/// How far our clock may be ahead of GitHub's without a write being overlooked.
+const SKEW: TimeDelta = TimeDelta::hours(1);
+/// The REST API has no reactions on reviews.
+const REACT: &str =
+    "mutation($id: ID!) { addReaction(input: { subjectId: $id, content: EYES }) { clientMutationId } }";
+
+/// A message's `reference`.
+#[derive(Serialize, Deserialize)]
+pub struct Reference {
+    pub repo: Repo,
+    pub subject: Subject,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Subject {
+    Thread(u64),
+    Comment(u64),
+    ReviewComment(u64),
+    /// By node id.
+    Review(String),
+}
+
+pub struct Comments(pub Arc<GitHub>);
+
+#[async_trait]
+impl Voice for Comments {
+    fn recovery(&self) -> Recovery {
+        Recovery::LookUp
+    }
+
+    fn reaches_people(&self) -> bool {
+        false
+    }
+
+    async fn post(&self, post: &Post, call: &Call, attempt: &Attempt) -> Result<Receipt, Fault> {
+        let (repo, number) = thread_at(&post.place)?;
+        let (speaker, card) = (post.speaker.as_deref(), post.card.as_ref());
+        let body = markdown::post(&call.marker, speaker, &post.text, card, &self.0.name);
+        self.0.comment(&repo, number, body, attempt).await
+    }
+
+    async fn find(&self, post: &Post, call: &Call) -> Result<Seen, Fault> {
+        let (repo, number) = thread_at(&post.place)?;
+        self.0.find_comment(&repo, number, call).await
+    }
+
+    fn acknowledges(&self) -> bool {
+        true
+    }
+
+    async fn acknowledge(&self, reference: &Value) -> Result<(), Fault> {
+        let Reference { repo, subject } = parse_args(reference)?;
+        let remote = self.0.client.at(&repo);
+        let path = match subject {
+            Subject::Thread(number) => format!("/issues/{number}/reactions"),
+            Subject::Comment(id) => format!("/issues/comments/{id}/reactions"),
+            Subject::ReviewComment(id) => format!("/pulls/comments/{id}/reactions"),
+            Subject::Review(id) => return remote.graphql(REACT, &id).await.map(drop),
+        };
+        remote.write(Method::POST, &path, Some(json!({ "content": "eyes" })), None).await?;
+        Ok(())
+    }
+}
+
+impl GitHub {
+    pub async fn comment(
+        &self,
+        repo: &Repo,
+        number: NonZeroU64,
+        body: String,
+        attempt: &Attempt,
+    ) -> Result<Receipt, Fault> {
+        let (path, body) = (format!("/issues/{number}/comments"), json!({ "body": body }));
+        Ok(receipt(&self.client.at(repo).write(Method::POST, &path, Some(body), Some(attempt)).await?))
+    }
+
+    pub async fn find_comment(&self, repo: &Repo, number: NonZeroU64, call: &Call) -> Result<Seen, Fault> {
+        self.find_marked(repo, &format!("/issues/{number}/comments?"), call).await
+    }
+
+    /// Looks through a list for what the call wrote. Anyone can copy a marker, so only the bot's own count.
+    /// `list` ends where another parameter can follow.
+    pub async fn find_marked(&self, repo: &Repo, list: &str, call: &Call) -> Result<Seen, Fault> {
+        let me = self.me().await?;
+        let listing =
+            self.client.at(repo).list(&format!("{list}since={}", stamp(call.sent_at - SKEW))).await?;
+        let is_it = |it: &&Value| me.is(&it["user"]) && markdown::has_marker(text(&it["body"]), &call.marker);
+        Ok(match listing.items.iter().find(is_it) {
+            Some(written) => Seen::Present(receipt(written)),
+            None if listing.cut => Seen::CannotTell,
+            None => Seen::Absent(format!("nothing that {} wrote there carries its marker", me.login)),
+        })
+    }
+}
+
+/// For a comment or an issue that Steward wrote.
+pub fn receipt(written: &Value) -> Receipt {
+    let name = if written["number"].is_u64() { "number" } else { "id" };
+    json!({ name: written[name], "url": written["html_url"] }).into()
+}
