@@ -28,7 +28,8 @@ fn json_lines(path: &Path) -> Vec<Value> {
 fn assert_as_labelled(cases: Vec<(String, String, Value)>) {
     assert!(!cases.is_empty());
     let wrong = cases.iter().filter(|(_, label, read)| read["reading"] != **label);
-    let wrong: Vec<String> = wrong.map(|(name, label, read)| format!("{name} is {label}, not {read}")).collect();
+    let wrong: Vec<String> =
+        wrong.map(|(name, label, read)| format!("{name} is {label}, not {read}")).collect();
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
 }
 
@@ -52,13 +53,19 @@ mod mail {
         let fill = |mail: Vec<u8>, (name, value): (&str, &str)| {
             Regex::new(&regex::escape(name)).unwrap().replace_all(&mail, value.as_bytes()).into_owned()
         };
-        let blanks =
-            [("{{REQUEST_MESSAGE_ID}}", "<request@example.org>"), ("{{REPLY_ADDRESS}}", "steward@example.org")];
+        let blanks = [
+            ("{{REQUEST_MESSAGE_ID}}", "<request@example.org>"),
+            ("{{REPLY_ADDRESS}}", "steward@example.org"),
+        ];
         let labels = fs::read_to_string(checkout("tests/cases/email/expected.tsv")).unwrap();
         let read = |row: &str| {
             let columns: Vec<&str> = row.split('\t').collect();
             let mail = fs::read(checkout("tests/cases/email").join(columns[0])).unwrap();
-            (columns[0].to_owned(), columns[1].to_owned(), explain("email", &blanks.into_iter().fold(mail, fill)))
+            (
+                columns[0].to_owned(),
+                columns[1].to_owned(),
+                explain("email", &blanks.into_iter().fold(mail, fill)),
+            )
         };
         assert_as_labelled(labels.lines().skip(1).map(read).collect());
     }
@@ -83,11 +90,11 @@ mod mail {
     #[test]
     fn fresh_text_agrees_with_public_samples() {
         let floors = [
-            ("talon", 0),
-            ("github-email_reply_parser", 0),
-            ("zapier-email-reply-parser", 0),
-            ("crisp-email-reply-parser", 0),
-            ("discourse-email_reply_trimmer", 0),
+            ("talon", 18),
+            ("github-email_reply_parser", 16),
+            ("zapier-email-reply-parser", 4),
+            ("crisp-email-reply-parser", 40),
+            ("discourse-email_reply_trimmer", 51),
         ];
         for (project, floor) in floors {
             let Some(folder) = public(project) else { continue };
@@ -115,13 +122,16 @@ mod mail {
             Some("eml") => String::new(),
             kind => {
                 let kind = if kind == Some("html") { "html" } else { "plain" };
-                format!("From: someone@example.com\nSubject: Re: Test\nContent-Type: text/{kind}; charset=utf-8\n\n")
+                format!(
+                    "From: someone@example.com\nSubject: Re: Test\nContent-Type: text/{kind}; charset=utf-8\n\n"
+                )
             }
         };
         let read = explain("email", &[head.into_bytes(), fs::read(folder.join(file)).unwrap()].concat());
         let squeeze = |text: &Value| text.as_str().unwrap_or_default().split_whitespace().collect::<String>();
         let (fresh, expected) = (squeeze(&read["text"]), squeeze(&sample["text"]));
-        let agrees = if sample["match"] == "contains" { fresh.contains(&expected) } else { fresh == expected };
+        let agrees =
+            if sample["match"] == "contains" { fresh.contains(&expected) } else { fresh == expected };
         if !agrees {
             println!("  {file}: {}", read["text"]);
         }

@@ -16,7 +16,8 @@ static HELLO: Lexicon = Lexicon::new(
      你好, 您好, こんにちは, お疲れ様です, お世話になっております, 안녕하세요",
 );
 /// Who is greeted when Steward is.
-static ANYONE: Lexicon = Lexicon::new("steward, bot, team, all, there, everyone, folks, zusammen, à tous, さん, 様");
+static ANYONE: Lexicon =
+    Lexicon::new("steward, bot, team, all, there, everyone, folks, zusammen, à tous, さん, 様");
 
 /// Phrases that agree, thank or report that all is well. They have no room for "if", "not" or "later".
 const PHRASES: &[&str] = &[
@@ -48,11 +49,23 @@ const PHRASES: &[&str] = &[
 const THING: &str = "((the|this|your|all the|both) )?((new|latest|updated|full|unit|db|database) )?\
     (ci|build|checks|tests?|pipeline|diff|changes?|code|pr|pull request|patch|fix|commits?|migrations?|changelog\
     |release notes|docs|plan|rollback plan|logs|output|results|numbers|update|implementation|approach|staging)";
-const WELL: &str = "(really |very )?(good|great|fine|ok|okay|right|correct|solid|clean|green|safe|reasonable|in order)";
+const WELL: &str =
+    "(really |very )?(good|great|fine|ok|okay|right|correct|solid|clean|green|safe|reasonable|in order)";
 
 /// Signs that agree or smile. Any other might mean anything.
-const GLAD: [&str; 11] =
-    [":-)", ":)", ":+1:", "+1", ":thumbsup:", ":shipit:", ":rocket:", ":tada:", ":pray:", ":white_check_mark:", "<3"];
+const GLAD: [&str; 11] = [
+    ":-)",
+    ":)",
+    ":+1:",
+    "+1",
+    ":thumbsup:",
+    ":shipit:",
+    ":rocket:",
+    ":tada:",
+    ":pray:",
+    ":white_check_mark:",
+    "<3",
+];
 const GLAD_EMOJI: &str = "👍👌✅✔☑✓🙏🙂😊😀😃😄☺🎉🚀🚢🙌👏💯❤🏻🏼🏽🏾🏿";
 
 /// Matches any one harmless phrase.
@@ -68,7 +81,9 @@ static DEDICATION: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 static THANKED: LazyLock<Regex> = LazyLock::new(|| {
-    compile(r"(?i-u:\b(thanks|thank you|cheers|regards|work|job|cc|fyi)),? (@[A-Za-z0-9-]+|[A-Z][a-z]+(?: [A-Z][a-z]+)?)(?:[.,!]|$)")
+    compile(
+        r"(?i-u:\b(thanks|thank you|cheers|regards|work|job|cc|fyi)),? (@[A-Za-z0-9-]+|[A-Z][a-z]+(?: [A-Z][a-z]+)?)(?:[.,!]|$)",
+    )
 });
 
 /// The line's words, unless its signs say something too: `?`, `...`, quotation marks, a frown.
@@ -76,7 +91,8 @@ pub(super) fn plain_words(line: &Line) -> Option<Words> {
     let text = line.text.replace("[bot]", "");
     let text = DEDICATION.replace_all(&text, |found: &regex::Captures<'_>| {
         let object = Words::of(&found[2]);
-        let open = HEDGES.is_in(&object) || RETRACTIONS.is_in(&object) || object.iter().any(|word| word == "and");
+        let open =
+            HEDGES.is_in(&object) || RETRACTIONS.is_in(&object) || object.iter().any(|word| word == "and");
         format!("{},", &found[usize::from(!open)])
     });
     let text = THANKED.replace_all(&text, |found: &regex::Captures<'_>| {
@@ -95,8 +111,10 @@ pub(super) fn is_pleasant(line: &Line) -> bool {
 
 /// `Hi,`, `Dear Steward,` or `Hello Priya`.
 pub(super) fn is_greeting(line: &Line) -> bool {
-    let name = line.text.trim_end_matches([',', '!', '.', ':', '，', '：']).rsplit(' ').next().unwrap_or_default();
-    let named = HELLO.opens(&line.words) && HELLO.remove(&line.words) == Words::of(name) && fresh::is_name(name);
+    let name =
+        line.text.trim_end_matches([',', '!', '.', ':', '，', '：']).rsplit(' ').next().unwrap_or_default();
+    let named =
+        HELLO.opens(&line.words) && HELLO.remove(&line.words) == Words::of(name) && fresh::is_name(name);
     named || greets_steward(line)
 }
 
@@ -111,7 +129,8 @@ pub(super) fn without_signature(lines: &[Line]) -> &[Line] {
     const MAX_SIGNATURE: usize = 12;
     let signs = |&at: &usize| {
         let card: Vec<&str> = lines[at..].iter().map(|line| line.text.as_str()).collect();
-        let closed = at > 0 && fresh::is_sign_off(&lines[at - 1].text) && !lines[at - 1].text.ends_with(['.', '!']);
+        let closed =
+            at > 0 && fresh::is_sign_off(&lines[at - 1].text) && !lines[at - 1].text.ends_with(['.', '!']);
         let name = card[0].split(['|', ',']).next().unwrap_or_default();
         let named = fresh::is_name(name) && !lines[at].addressed;
         let full = name.split_whitespace().count() > 1;

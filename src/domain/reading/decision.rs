@@ -12,7 +12,8 @@ use crate::domain::command::Command;
 use crate::domain::id::ApprovalId;
 
 /// Words that can only be about a decision. `yes` and `no` are, when they respond to a request.
-static VERBS: Lexicon = Lexicon::new("approve, approved, deny, denied, reject, rejected, 同意, 批准, 拒绝, 拒絕");
+static VERBS: Lexicon =
+    Lexicon::new("approve, approved, deny, denied, reject, rejected, 同意, 批准, 拒绝, 拒絕");
 static CONSENT: Lexicon = Lexicon::new(
     "approve, approved, lgtm, yes, go ahead, go for it, ship it, merge it, proceed, no problem, no worries, \
      no objection*, no concern*, no issues, fine, thats fine, all good, looks good, 同意, 批准",
@@ -42,7 +43,9 @@ static DENIAL: LazyLock<Regex> = LazyLock::new(|| {
     let id = r"[\[(`]?a-?[0-9]+[\])`]?";
     let before = "(?:(?:hi|hello|steward|sorry|thanks)[ ,.!-]+)*";
     let verb = "deny|denied|rejected|reject|no|拒绝|拒絕";
-    compile(&format!(r"^{before}(?:{id}[ :,-]+)?(?:i )?[*_]*(?<verb>{verb})[*_]*(?<id>[ \t:]*{id})?(?<rest>[^a-z0-9].*)?$"))
+    compile(&format!(
+        r"^{before}(?:{id}[ :,-]+)?(?:i )?[*_]*(?<verb>{verb})[*_]*(?<id>[ \t:]*{id})?(?<rest>[^a-z0-9].*)?$"
+    ))
 });
 
 /// Reads the line `at` as a decision, in the light of the others. `None` if it does not start as one.
@@ -79,7 +82,9 @@ pub(super) fn read(
 /// For a text that does not start with a decision: whether its author may think that it made one.
 pub(super) fn missed(lines: &[Line], card: Option<ApprovalId>, direct: bool) -> Option<Undecided> {
     let mut said = lines.iter().filter(|line| (direct || line.mentions) && !line.unsure);
-    let named = said.find_map(|line| ids(&line.folded).next().filter(|_| CONSENT.is_in(&line.words) || VERBS.is_in(&line.words)));
+    let named = said.find_map(|line| {
+        ids(&line.folded).next().filter(|_| CONSENT.is_in(&line.words) || VERBS.is_in(&line.words))
+    });
     card.or(named).map(|approval| Undecided { approval: Some(approval), why: Doubt::NoDecision })
 }
 
@@ -92,9 +97,13 @@ struct Text<'a> {
 impl Text<'_> {
     fn approve(&self, card: Option<ApprovalId>) -> Result<Command, Doubt> {
         let approval = request(&self.line.folded, card)?;
-        // `Yes` to someone else answers their question, not the request.
-        let to_another = self.above.iter().any(|line| courtesy::is_greeting(line) && !courtesy::greets_steward(line));
-        if to_another && !VERBS.is_in(&self.line.words) {
+        // `Yes` to someone else, or `Yes, I read it`, answers another question than the request.
+        static FACTS: Lexicon =
+            Lexicon::new("read, reviewed, checked, tested, looked, look, is, are, pass*, reminder");
+        let to_another =
+            self.above.iter().any(|line| courtesy::is_greeting(line) && !courtesy::greets_steward(line));
+        let bare_yes = !VERBS.is_in(&self.line.words) && self.line.words.iter().all(|word| word != "lgtm");
+        if bare_yes && (to_another || FACTS.is_in(&self.line.words)) {
             return Err(Doubt::NoDecision);
         }
         let above = self.above.iter().filter(|line| line.text != OMITTED && !courtesy::is_greeting(line));
@@ -102,7 +111,8 @@ impl Text<'_> {
             if ids(&line.folded).any(|id| id != approval) && VERBS.is_in(&line.words) {
                 return Err(Doubt::TwoDecisions);
             }
-            if ids(&line.folded).any(|id| id != approval) || !(courtesy::is_pleasant(line) || approves(line)) {
+            if ids(&line.folded).any(|id| id != approval) || !(courtesy::is_pleasant(line) || approves(line))
+            {
                 return Err(doubt_about(line));
             }
         }
@@ -117,7 +127,8 @@ impl Text<'_> {
         let words = Words::of(reason);
         let polite = ["", "thanks", "thank you", "sorry", "please", "谢谢"].contains(&words.as_str());
         let set_off = gap.contains(['.', ',', ':', ';', '!']) || gap.contains(" -") || gap.contains("- ");
-        let runs_on = !set_off && !polite;
+        let dash = tail(&self.line.text, rest).starts_with('—');
+        let runs_on = !(set_off || dash || polite);
 
         if reason.starts_with('?') || runs_on && reason.ends_with('?') {
             return Err(Doubt::Question);
@@ -125,10 +136,13 @@ impl Text<'_> {
         if runs_on && denial.name("id").is_none() && !leads_to_reason(&denial["verb"], rest, &words) {
             return Err(Doubt::NoDecision);
         }
-        if CONDITION.opens(&words) && !gap.contains(['.', ':', '!']) || reason.starts_with(char::is_numeric) && gap == ". " {
+        if CONDITION.opens(&words) && !gap.contains(['.', ':', '!'])
+            || reason.starts_with(char::is_numeric) && gap == ". "
+        {
             return Err(Doubt::Qualified);
         }
-        let second_id = ids(reason).next().is_some() && ["a", "and"].contains(&words.iter().next().unwrap_or_default());
+        let second_id =
+            ids(reason).next().is_some() && ["a", "and"].contains(&words.iter().next().unwrap_or_default());
         if consents(&words) || runs_on && second_id {
             return Err(Doubt::TwoDecisions);
         }
@@ -137,9 +151,11 @@ impl Text<'_> {
         }
         self.above.iter().chain(self.below).try_for_each(|line| upholds_denial(line, approval))?;
 
-        let more = courtesy::without_closing(self.below).iter().filter(|line| !line.unsure && !line.addressed);
+        let more =
+            courtesy::without_closing(self.below).iter().filter(|line| !line.unsure && !line.addressed);
         let first = (!polite).then(|| tail(&self.line.text, reason));
-        let reason = first.into_iter().chain(more.map(|line| line.text.as_str())).collect::<Vec<_>>().join(" ");
+        let reason =
+            first.into_iter().chain(more.map(|line| line.text.as_str())).collect::<Vec<_>>().join(" ");
         Ok(Command::Deny { approval, reason: Some(reason).filter(|reason| !reason.is_empty()) })
     }
 }
@@ -156,10 +172,14 @@ fn request(said: &str, card: Option<ApprovalId>) -> Result<ApprovalId, Doubt> {
 
 fn approves(line: &Line) -> bool {
     // A number that is not part of an id would be lost among the words.
-    let numbered = ID.replace_all(&line.folded, "").replace("+1", "").replace("<3", "").contains(char::is_numeric);
+    let numbered =
+        ID.replace_all(&line.folded, "").replace("+1", "").replace("<3", "").contains(char::is_numeric);
     let ids_fit = ID.find_iter(&line.folded).count() == ids(&line.folded).count();
     let listed = line.folded.starts_with(['-', '#']) || line.folded.starts_with("* ");
-    !numbered && ids_fit && !listed && courtesy::plain_words(line).is_some_and(|words| APPROVAL.is_match(words.as_str()))
+    !numbered
+        && ids_fit
+        && !listed
+        && courtesy::plain_words(line).is_some_and(|words| APPROVAL.is_match(words.as_str()))
 }
 
 fn ids(folded: &str) -> impl Iterator<Item = ApprovalId> {
@@ -184,9 +204,12 @@ fn doubt_about(line: &Line) -> Doubt {
 /// Whether words that follow the verb with no punctuation are a reason: `No problem` and `Denied access to
 /// the logs` deny nothing.
 fn leads_to_reason(verb: &str, rest: &str, words: &Words) -> bool {
-    static BECAUSE: Lexicon = Lexicon::new("because, since, as, due to, for now, until, not, too, needs, this, it");
+    static BECAUSE: Lexicon =
+        Lexicon::new("because, since, as, due to, for now, until, not, too, needs, this, it");
     match verb {
-        "no" => ["because", "not"].contains(&words.iter().next().unwrap_or_default()) && rest.starts_with(' '),
+        "no" => {
+            ["because", "not"].contains(&words.iter().next().unwrap_or_default()) && rest.starts_with(' ')
+        }
         "denied" | "rejected" => BECAUSE.opens(words) || rest.starts_with(" ("),
         _ => rest.starts_with([' ', '\t', '(']),
     }
@@ -194,7 +217,8 @@ fn leads_to_reason(verb: &str, rest: &str, words: &Words) -> bool {
 
 /// Whether the words agree after all: `No, go ahead` or `Sorry, I meant approve`.
 fn consents(words: &Words) -> bool {
-    static AMENDS: Lexicon = Lexicon::new("sorry, oops, i, mean, meant, to say, make that, that should be, typo, its");
+    static AMENDS: Lexicon =
+        Lexicon::new("sorry, oops, i, mean, meant, to say, make that, that should be, typo, its");
     let words = AMENDS.remove(words);
     let unhedged = VERBS.opens(&words) || !HEDGES.is_in(&CONSENT.remove(&words));
     CONSENT.opens(&words) && unhedged && words.iter().count() <= 6

@@ -34,7 +34,8 @@ pub(super) fn parse(text: &str) -> Result<Command, String> {
     let folded = fold(text);
     let asks = folded.ends_with('?');
     let bare = folded.trim_end_matches(['.', '!', '?', ' ']);
-    let bare = [", please", " please", ", thanks"].iter().find_map(|end| bare.strip_suffix(end)).unwrap_or(bare);
+    let bare =
+        [", please", " please", ", thanks"].iter().find_map(|end| bare.strip_suffix(end)).unwrap_or(bare);
     let words: Vec<&str> = bare.split(' ').collect();
     let command = match words[..] {
         ["help"] => Some(Command::Help {}),
@@ -74,7 +75,10 @@ fn id<Id: FromStr>(word: &str) -> Option<Id> {
 }
 
 fn subject(word: &str) -> Option<Subject> {
-    id(word).map(Subject::Task).or_else(|| id(word).map(Subject::Action)).or_else(|| id(word).map(Subject::Approval))
+    id(word)
+        .map(Subject::Task)
+        .or_else(|| id(word).map(Subject::Action))
+        .or_else(|| id(word).map(Subject::Approval))
 }
 
 /// A folded word as the name of an actor.

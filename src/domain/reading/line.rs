@@ -26,15 +26,23 @@ impl Line {
     pub fn all(fresh: &str, handles: &[String]) -> Vec<Self> {
         let handles: Vec<String> = handles.iter().map(|handle| fold(handle).replace("[bot]", "")).collect();
         let fresh = visible(fresh);
-        fresh.lines().map(str::trim).filter(|line| !line.is_empty()).map(|line| Self::new(line, &handles)).collect()
+        fresh
+            .lines()
+            .map(str::trim)
+            .filter(|line| !line.is_empty())
+            .map(|line| Self::new(line, &handles))
+            .collect()
     }
 
     fn new(typed: &str, handles: &[String]) -> Self {
         let typed = without_emphasis(typed);
         let whole = fold(typed);
-        let mention = handles.iter().filter_map(|handle| mention(&whole, handle)).min_by_key(|found| found.start);
+        let mention =
+            handles.iter().filter_map(|handle| mention(&whole, handle)).min_by_key(|found| found.start);
         let folded = match &mention {
-            Some(mention) if mention.start == 0 => whole[mention.end..].trim_start_matches([' ', '\t', ',', ':']),
+            Some(mention) if mention.start == 0 => {
+                whole[mention.end..].trim_start_matches([' ', '\t', ',', ':'])
+            }
             _ => &whole,
         };
         let unnamed = match &mention {
@@ -66,7 +74,8 @@ pub(super) fn tail<'a>(typed: &'a str, folded: &str) -> &'a str {
 
 /// A line that is bold or italic as a whole, without its marks.
 fn without_emphasis(line: &str) -> &str {
-    let inside = ["***", "**", "__", "*", "_"].iter().find_map(|mark| line.strip_prefix(mark)?.strip_suffix(mark));
+    let inside =
+        ["***", "**", "__", "*", "_"].iter().find_map(|mark| line.strip_prefix(mark)?.strip_suffix(mark));
     inside.filter(|inside| !inside.is_empty() && !inside.starts_with(' ')).unwrap_or(line)
 }
 
@@ -75,7 +84,8 @@ fn mention(folded: &str, handle: &str) -> Option<Range<usize>> {
     folded.match_indices(handle).filter(|_| !handle.is_empty()).find_map(|(start, _)| {
         let rest = &folded[start + handle.len()..];
         let rest = rest.strip_prefix("[bot]").unwrap_or(rest);
-        let joined_before = folded[..start].ends_with(|c: char| c.is_ascii_alphanumeric() || "/@=+-`".contains(c));
+        let joined_before =
+            folded[..start].ends_with(|c: char| c.is_ascii_alphanumeric() || "/@=+-`".contains(c));
         let joined_after = rest.starts_with(['-', '/', '@'])
             || rest.strip_prefix(['.', '_']).unwrap_or(rest).starts_with(|c: char| c.is_ascii_alphanumeric());
         (!joined_before && !joined_after).then_some(start..folded.len() - rest.len())

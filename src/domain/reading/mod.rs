@@ -74,7 +74,11 @@ pub fn read(message: &Message) -> Reading {
     }
     // The lines that could be a command: the first real one, or else those that start with the mention.
     let openings: Vec<usize> = if direct {
-        lines.iter().position(|line| !line.text.is_empty() && !courtesy::is_greeting(line)).into_iter().collect()
+        lines
+            .iter()
+            .position(|line| !line.text.is_empty() && !courtesy::is_greeting(line))
+            .into_iter()
+            .collect()
     } else {
         (0..lines.len()).filter(|&at| lines[at].addressed).collect()
     };

@@ -41,7 +41,8 @@ fn label(reading: &Reading) -> &'static str {
 
 #[track_caller]
 fn all_read_as(expected: &str, read: fn(&str) -> Reading, bodies: &[&str]) {
-    let wrong = bodies.iter().map(|body| (body, read(body))).filter(|(_, reading)| label(reading) != expected);
+    let wrong =
+        bodies.iter().map(|body| (body, read(body))).filter(|(_, reading)| label(reading) != expected);
     let wrong: Vec<String> = wrong.map(|(body, reading)| format!("{body:?} is {reading:?}")).collect();
     assert!(wrong.is_empty(), "not {expected}:\n{}", wrong.join("\n"));
 }
@@ -179,6 +180,13 @@ fn anything_less_decides_nothing() {
         "Yesterday's build failed",
         "Yes and no",
         "Yes, I saw it",
+        "Yes, CI is green",
+        "No, I approve",
+        "deny\n\nSorry, I meant approve",
+        "approve\n-- \nDana\nSkip the migration please",
+        "approve\n\nCheers,\nScrap That",
+        "approve\n\nDana\nSecurity Team Signoff Required",
+        "approve\n\nMonday 18 Jan 2027 10:00, with priya@example.com watching:",
         "yes, deny",
         "approve\ndeny",
         "approve / deny",
@@ -231,6 +239,8 @@ fn a_denial_keeps_its_reason() {
     for (body, reason) in [
         ("No.", None),
         ("no thanks", None),
+        ("No—too risky", Some("too risky")),
+        ("Denied: problem with the migration", Some("problem with the migration")),
         ("Rejected\n\nRegards,\nDana", None),
         ("No, not on a Friday", Some("not on a Friday")),
         ("DENY A-17: Needs a Changelog", Some("Needs a Changelog")),
@@ -249,7 +259,11 @@ fn no_client_s_quote_decides_or_gets_in_the_way() {
     for quote in quotes() {
         all_read_as("message", reply, &[&quote, &format!("approve\n\n{quote}\nOnly after the freeze.")]);
         all_read_as("approve", reply, &[&format!("approve\n{quote}"), &format!("Yes\n\nDana\n\n{quote}")]);
-        all_read_as("ignore", comment, &[&format!("Later.\n\n{}", quote.replace("approve A", "@steward approve A"))]);
+        all_read_as(
+            "ignore",
+            comment,
+            &[&format!("Later.\n\n{}", quote.replace("approve A", "@steward approve A"))],
+        );
         let marked = quote.contains("\n> ");
         all_read_as(if marked { "approve" } else { "message" }, reply, &[&format!("{quote}\napprove")]);
     }
@@ -258,6 +272,7 @@ fn no_client_s_quote_decides_or_gets_in_the_way() {
 #[test]
 fn a_condition_anywhere_never_approves() {
     let (mut random, quotes) = (StdRng::seed_from_u64(17), quotes());
+    let mut bodies = Vec::new();
     for approval in APPROVALS {
         for condition in CONDITIONS {
             let lines: Vec<&str> = approval.lines().collect();
@@ -267,9 +282,10 @@ fn a_condition_anywhere_never_approves() {
             let within = format!("{}{gap}{condition}{gap}{}\n{quote}", above.join("\n"), below.join("\n"));
             let after = format!("{approval}{gap}{condition}\n{quote}");
             let beside = format!("{} {condition}\n{}\n\n{quote}", lines[0], lines[1..].join("\n"));
-            all_read_as("message", reply, &[&within, &after, &beside, &format!("{approval}\n\n{quote}\n{condition}")]);
+            bodies.extend([within, after, beside, format!("{approval}\n\n{quote}\n{condition}")]);
         }
     }
+    all_read_as("message", reply, &bodies.iter().map(String::as_str).collect::<Vec<_>>());
 }
 
 #[test]
@@ -294,7 +310,8 @@ fn scraps_of_mail_in_any_order_are_read_and_approve_nothing() {
                   A-17|deny |no|remind me |wake |in 2h |Thanks,|Sent from my |NOTICE: |\u{200b}|👍| ";
     let scraps: Vec<&str> = scraps.split('|').collect();
     for _ in 0..1500 {
-        let body: String = (0..random.random_range(1..20)).map(|_| *scraps.choose(&mut random).unwrap()).collect();
+        let body: String =
+            (0..random.random_range(1..20)).map(|_| *scraps.choose(&mut random).unwrap()).collect();
         for read in [reply, new_mail, comment] {
             assert_ne!(label(&read(&body)), "approve", "{body:?}");
         }

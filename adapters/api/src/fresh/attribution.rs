@@ -89,8 +89,14 @@ fn headers(lines: &[&str]) -> Option<Attribution> {
         return None;
     }
     let (mut from, mut known, mut labelled, mut end) = (None, 0, 0, 0);
+    let mut seen = Vec::new();
     for (index, line) in lines.iter().enumerate().take(MAX_HEADERS) {
-        match label(line) {
+        let label = label(line);
+        if label.is_some() && seen.contains(&label) {
+            break;
+        }
+        seen.push(label.clone());
+        match label {
             Some(label) if FROM.covers(&label) && from.is_none() => from = Some(index),
             Some(label) if HEADER.covers(&label) => known += 1,
             Some(_) if !listed => {}
@@ -154,11 +160,17 @@ fn is_complete(text: &str, above_quote: bool) -> bool {
     match (WROTE.is_in(&words), colon) {
         (true, true) => date || address || above_quote && words.iter().count() <= 4,
         (true, false) => framed || words.as_str().ends_with("wrote"),
-        (false, true) => date && address,
+        (false, true) => date && address && !words_end_it(text),
         (false, false) => {
             has_year(text) && text.ends_with('>') && text.trim_start().starts_with(char::is_numeric)
         }
     }
+}
+
+/// Without a verb, a client ends the line with the address or the date.
+fn words_end_it(text: &str) -> bool {
+    let last = text.trim_end_matches([':', '：', ' ']).rsplit(' ').next().unwrap_or_default();
+    last.chars().all(char::is_alphabetic)
 }
 
 /// Whether there is nothing but a date, a name and the words that join them. The names of days and months

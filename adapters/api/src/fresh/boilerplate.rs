@@ -23,7 +23,7 @@ static DEVICE: Lexicon = Lexicon::new(
 );
 /// What else a client's footer is made of.
 static FOOTER_FILLER: Lexicon = Lexicon::new(
-    "my, a, the, for, on, app, secure, all new, wireless, and, or, so, please, excuse, pardon, forgive, apologies, \
+    "my, a, the, for, on, app, with, secure, all new, wireless, and, or, so, please, excuse, pardon, forgive, apologies, \
      sorry, any, typo*, brevity, errors, spelling, autocorrect, search organize conquer, \
      von, meinem, mit, der, für, diese nachricht wurde, gerät, beziehen, herunterladen, de, depuis, mon, avec, pour, \
      à partir, appareil, desde, mi, para, do, meu, da, dal, mio, per, vanaf, mijn, met, voor, downloaden, från, min, \
@@ -57,8 +57,10 @@ static NOTICE_OPENING: Lexicon = Lexicon::new(
 static NOTICE_SUBJECT: Lexicon = Lexicon::new(
     "confidential*, privileged, intended recipient*, intended only, intended solely, intended for, meant only, \
      meant for, solely for, addressee*, named recipient*, liability, virus*, malware, phishing, do not necessarily, \
-     registered in, registered office, outside, external*, often get email, subscribed, unsubscribe, view it on, \
-     vertraulich*, adressat*, außerhalb, extern*, confidenti*, destinataire*, extérieur, confidencial*, \
+     registered in, registered office, from outside, outside of, outside your, outside the, an external, \
+     external email, external e mail, external message, external sender, click links, click on links, \
+     open attachments, often get email, subscribed, unsubscribe, view it on, \
+     vertraulich*, adressat*, außerhalb, externe*, externo, confidenti*, destinataire*, extérieur, confidencial*, \
      destinatari*, destinatário*, fuera de, riservat*, estern*, vertrouwelijk*, geadresseerde*, buiten, \
      конфиденциальн*, внешн*, 保密, 机密, 外部, 機密, 社外",
 );
@@ -74,7 +76,7 @@ static NOTICE_CUE: Lexicon = Lexicon::new(
 );
 static ABOUT_MAIL: Lexicon = Lexicon::new(
     "email*, e mail*, mail, message*, communication*, transmission, information*, content*, thank you, password*, \
-     credentials, report, privacy, data, notice, reserved, nachricht*, courriel, mensaje, correo, mensagem, \
+     credentials, forward*, retain, rely, report, privacy, data, notice, reserved, nachricht*, courriel, mensaje, correo, mensagem, \
      messaggio, bericht, сообщени*, письм*, 邮件, メール",
 );
 /// A notice never speaks for one person, or to Steward.
@@ -135,7 +137,8 @@ fn notice(lines: &[String]) -> usize {
     let paragraph = lines.iter().take(MAX_NOTICE).take_while(|line| !line.trim().is_empty()).count();
     let (mut end, mut text, mut pending) = (0, String::new(), String::new());
     for (index, line) in lines[..paragraph].iter().enumerate() {
-        let line = without_links(line);
+        // Microsoft's banner ends in a link, with no full stop.
+        let line = without_links(line).replace("why this is important", "why this is important. ");
         let words = Words::of(&line);
         let mentions = line.split_whitespace().any(|word| word.starts_with(['@', '＠']));
         if mentions || PERSONAL.is_in(&words) || WORK.is_in(&words) || RETRACTIONS.opens(&words) {

@@ -153,7 +153,8 @@ impl Lexicon {
 /// Words with which people take back or hold up what they have just said.
 pub static RETRACTIONS: Lexicon = Lexicon::new(
     "ps, p s, pps, p p s, edit, actually, wait, hold, hang on, stop, cancel*, abort, undo, retract*, revoke*, \
-     withdraw*, rescind*, disregard, ignore, scratch that, strike that, never mind, nevermind, nvm, oops, \
+     withdraw*, rescind*, disregard, ignore, please disregard, please ignore, \
+     scratch that, strike that, never mind, nevermind, nvm, oops, \
      whoops, kidding, joking, jk, second thought*, changed my mind, take that back, take it back, correction, \
      wrong, my mistake, accident*, not yet, only if, only after, only when, only once, not before, not until, \
      as long as, provided that, on condition, conditional*, pending, postpone*, \
@@ -168,7 +169,7 @@ pub static HEDGES: Lexicon = Lexicon::new(
     "no, nope, nah, not, never, dont, cant, cannot, wont, shouldnt, if, unless, until, till, when, whenever, \
      once, after, before, but, though, although, however, except, excluding, without, only, provided, providing, \
      assuming, subject to, contingent, depending, depends, maybe, perhaps, probably, later, tomorrow, tonight, \
-     instead, first, yet, must, should, need, needs, requires, make sure, ensure, mistake, sorry, \
+     instead, first, yet, must, should, need, needs, needed, require*, make sure, ensure, mistake, sorry, \
      nicht, nein, kein*, wenn, falls, sobald, sofern, aber, nur, erst, bis, ohne, außer, später, morgen, \
      vorbehalt*, non, pas, mais, sauf, seulement, après, avant, demain, sous réserve, si, pero, solo, sólo, \
      cuando, después, hasta, mañana, salvo, não, somente, apenas, depois, amanhã, dopo, domani, però, \

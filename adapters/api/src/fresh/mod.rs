@@ -61,7 +61,8 @@ impl Mail {
         let sender = signature::Sender::new(names);
         let own = |lines: &[String]| signature::strip(&boilerplate::strip(lines), &sender);
         let mut passages: Vec<String> = self.passages.iter().map(|lines| own(lines).join("\n")).collect();
-        passages.push(own(&self.afterthoughts).iter().map(|line| unsure(line)).collect::<Vec<_>>().join("\n"));
+        passages
+            .push(own(&self.afterthoughts).iter().map(|line| unsure(line)).collect::<Vec<_>>().join("\n"));
         let passages = passages.iter().map(|passage| passage.trim()).filter(|passage| !passage.is_empty());
         passages.collect::<Vec<_>>().join("\n\n")
     }

@@ -41,9 +41,7 @@ fn is_marked(line: &str) -> bool {
 /// Whether this line may be the end of the quoted line above it.
 fn overflows(lines: &[&str], at: usize) -> bool {
     let Some(above) = at.checked_sub(1).map(|above| lines[above].trim_end()) else { return false };
-    is_marked(above)
-        && above.len() >= WRAP_WIDTH
-        && !above.ends_with(['.', '?', '!', ':', ')', '>'])
+    is_marked(above) && above.len() >= WRAP_WIDTH && !above.ends_with(['.', '?', '!', ':', ')', '>'])
 }
 
 /// The last attribution, at whatever depth of quoting.

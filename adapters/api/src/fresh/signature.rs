@@ -18,7 +18,7 @@ static SIGN_OFF: Lexicon = Lexicon::new(
      med vänlig* hälsning*, med venlig hilsen, med vennlig hilsen, hilsen, mvh, kiitos, terveisin, dziękuję, \
      pozdrawiam, s pozdravem, děkuji, спасибо, с уважением, дякую, з повагою, teşekkürler, saygılarımla, \
      谢谢, 謝謝, 多谢, 感谢, 祝好, 此致, 敬礼, 辛苦了, 顺颂商祺, ありがとうございます, よろしくお願いします, \
-     よろしくお願いいたします, 宜しくお願いします, 以上, 감사합니다",
+     どうぞ, よろしくお願いいたします, 宜しくお願いします, 以上, 감사합니다",
 );
 /// Jobs, departments, firms and streets.
 static ROLE: Lexicon = Lexicon::new(
@@ -43,7 +43,7 @@ static PARTICLE: Lexicon = Lexicon::new(
 static NOT_A_NAME: Lexicon = Lexicon::new(
     "yes, approv*, deny, denied, declin*, reject*, refus*, veto*, block*, pause*, skip, halt, defer*, delay*, revert*, \
      void, negative, false, joke, sike, draft, partial*, tentative*, provisional*, review*, check, ask, call, see, \
-     confirm*, await*, decide*, decision, please, next, other, monday, tuesday, wednesday, thursday, friday, \
+     it, that, this, me, you, off, scrap, forget, signoff, confirm*, await*, decide*, decision, please, next, other, monday, tuesday, wednesday, thursday, friday, \
      saturday, sunday, weekend, today, noon, earliest, montag, dienstag, mittwoch, donnerstag, freitag, moment, \
      abgelehnt, lundi, lunes, 同意, 批准, 拒绝, 周",
 );
@@ -96,9 +96,9 @@ pub(super) fn strip(lines: &[String], sender: &Sender) -> Vec<String> {
     for (at, line) in lines.iter().enumerate() {
         let below = &lines[at + 1..];
         let typed = if line.trim() == "--" {
-            below_delimiter(below)
+            below_delimiter(below, sender)
         } else if sender.signs(line) {
-            not_contact(below, line)
+            not_contact(below, line, sender)
         } else if let Some(said) = sender.unsigned(line).filter(|_| !is_sign_off(line)) {
             kept.push(said.to_owned());
             continue;
@@ -111,11 +111,12 @@ pub(super) fn strip(lines: &[String], sender: &Sender) -> Vec<String> {
     }
     let ends = kept.iter().rposition(|line| !line.is_empty() && !is_rule(line)).map_or(0, |last| last + 1);
     kept.truncate(ends);
+    kept.drain(..kept.iter().take_while(|line| line.is_empty() || is_rule(line)).count());
     kept
 }
 
 /// The paragraph below `-- ` is a signature whatever it says, mottos included, unless it holds something up.
-fn below_delimiter(lines: &[String]) -> Vec<&String> {
+fn below_delimiter<'a>(lines: &'a [String], sender: &Sender) -> Vec<&'a String> {
     let start = lines.iter().take_while(|line| line.trim().is_empty()).count();
     let length = lines[start..].iter().take_while(|line| !line.trim().is_empty()).count();
     let (signature, rest) = lines[start..].split_at(length);
@@ -127,22 +128,22 @@ fn below_delimiter(lines: &[String]) -> Vec<&String> {
     let objects = |line: &&String| {
         let words = Words::of(&without_links(line));
         let motto = line.trim_start().starts_with(['"', '“', '«']);
-        let hedged = HEDGES.opens(&words) && !motto || HEDGES.is_in(&words) && WORK.is_in(&words);
+        let hedged = HEDGES.opens(&words) && !motto || WORK.is_in(&words);
         !signed && contact(line).is_none()
             || hedged
             || RETRACTIONS.is_in(&words)
             || line.trim_start().starts_with('@')
     };
-    signature.iter().filter(objects).chain(not_contact(rest, &signature.join(" "))).collect()
+    signature.iter().filter(objects).chain(not_contact(rest, &signature.join(" "), sender)).collect()
 }
 
 /// The lines below a name that are not part of an address card. `above` is the card so far.
-fn not_contact<'a>(lines: &'a [String], above: &str) -> Vec<&'a String> {
+fn not_contact<'a>(lines: &'a [String], above: &str, sender: &Sender) -> Vec<&'a String> {
     // Nobody types their full name in the middle of a thought.
     let mut evident = above.split_whitespace().filter(|word| word.contains(char::is_alphabetic)).count() > 1;
     let mut typed = Vec::new();
     for paragraph in lines.split(|line| line.trim().is_empty()) {
-        evident |= paragraph.iter().any(|line| contact(line) == Some(Contact::Evident));
+        evident |= paragraph.iter().any(|line| contact(line) == Some(Contact::Evident) || sender.is(line));
         let belongs = |line: &str| match contact(line) {
             Some(kind) => evident || kind == Contact::Evident,
             None => is_rule(line) || is_sign_off(line),

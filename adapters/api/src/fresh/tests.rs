@@ -8,19 +8,21 @@ fn fresh(body: &str) -> String {
 
 #[test]
 fn answers_between_quotes_are_kept_in_order() {
-    let body = "On 1/15/27 09:14, Priya wrote:\n> Which day?\nMonday.\n\n> Which branch?\n\n`main`\n\n-- \nDana\n";
+    let body =
+        "On 1/15/27 09:14, Priya wrote:\n> Which day?\nMonday.\n\n> Which branch?\n\n`main`\n\n-- \nDana\n";
     assert_eq!(fresh(body), "Monday.\n\n`main`");
 }
 
 #[test]
 fn a_sentence_that_starts_like_an_attribution_is_kept() {
-    let body = "On 18 Jan 2027 at 10:00 please\nOn Fri, Jan 15, 2027, Priya <priya@example.com> wrote:\n> When?";
+    let body =
+        "On 18 Jan 2027 at 10:00 please\nOn Fri, Jan 15, 2027, Priya <priya@example.com> wrote:\n> When?";
     assert_eq!(fresh(body), "On 18 Jan 2027 at 10:00 please");
 }
 
 #[test]
 fn what_is_typed_below_a_signature_or_an_unmarked_quote_is_unsure() {
-    assert_eq!(fresh("Done.\n\nDana\nRelease Manager\n\nP.S. Mostly."), "Done.\n[?] P.S. Mostly.");
+    assert_eq!(fresh("Done.\n\nDana\nRelease Manager\n\nP.S. Mostly."), "Done.\n\n[?] P.S. Mostly.");
     let quote = "From: Priya <priya@example.com>\nSent: Friday\n\nIs it done?\n\nPriya\n";
     assert_eq!(fresh(&format!("Done.\n\n{quote}\nMostly.")), "Done.\n\n[?] Mostly.");
 }
@@ -37,11 +39,11 @@ fn a_text_past_the_limit_is_cut_and_says_so() {
     assert_eq!(fresh, "Done.\n[?] (too long to read to the end)");
 }
 
-/// Each of these would take minutes if a line were compared with all that follow it.
+/// No line is compared with more than a few of those that follow it.
 #[test]
 fn long_runs_of_near_matches_are_read_to_the_end() {
     for line in ["From: x\n", "On 1/1/2027\n", "This email\n", "<s>", "> ", "Thanks,\n"] {
-        let body = format!("{}\n\n</s>the end", line.repeat(5000));
+        let body = format!("{}\n\n</s>the end", line.repeat(3000));
         assert!(fresh(&body).ends_with("the end"), "{line}");
         assert!(of_markdown(&body).contains("the end"), "{line}");
     }

@@ -42,7 +42,8 @@ static AWAY: Lexicon = Lexicon::new(
      自动回复, 自动答复, 自動回覆, 自動回復, 自動返信, 自動応答, 不在通知, 不在, 자동 회신, 자동 응답, 부재중",
 );
 /// What may stand beside those words in a subject.
-static AWAY_FILLER: Lexicon = Lexicon::new("i am, im, currently, notice, notification, message, reply, alert, qq, 来自, 邮箱的");
+static AWAY_FILLER: Lexicon =
+    Lexicon::new("i am, im, currently, notice, notification, message, reply, alert, qq, 来自, 邮箱的");
 static RECEIPT: Lexicon = Lexicon::new(
     "read, not read, delivered, relayed, read receipt, return receipt, displayed, delivery receipt, accepted, \
      declined, tentative, recall, gelesen, nicht gelesen, zugestellt, lesebestätigung, empfangsbestätigung, lu, \
@@ -78,7 +79,8 @@ static STANDING: Lexicon = Lexicon::new(
 
 /// Why the mail is taken to be automatic, if it is. `quotes` says whether it quotes another mail.
 pub(super) fn reason(mail: &Message<'_>, subject: &Subject<'_>, fresh: &str, quotes: bool) -> Option<String> {
-    by_header(mail).or_else(|| by_form(mail, subject).or_else(|| by_wording(fresh, quotes)).map(str::to_owned))
+    by_header(mail)
+        .or_else(|| by_form(mail, subject).or_else(|| by_wording(fresh, quotes)).map(str::to_owned))
 }
 
 fn by_header(mail: &Message<'_>) -> Option<String> {
@@ -102,8 +104,10 @@ fn by_header(mail: &Message<'_>) -> Option<String> {
 
 fn by_form(mail: &Message<'_>, subject: &Subject<'_>) -> Option<&'static str> {
     let is_report = |part: &mail_parser::MessagePart<'_>| {
-        let kinds = ["delivery-status", "global-delivery-status", "disposition-notification", "feedback-report"];
-        part.is_content_type("multipart", "report") || kinds.iter().any(|kind| part.is_content_type("message", kind))
+        let kinds =
+            ["delivery-status", "global-delivery-status", "disposition-notification", "feedback-report"];
+        part.is_content_type("multipart", "report")
+            || kinds.iter().any(|kind| part.is_content_type("message", kind))
     };
     let answers = !mail.in_reply_to().is_empty() || !mail.references().is_empty() || subject.card().is_some();
     if mail.parts.iter().any(is_report) {
@@ -122,7 +126,8 @@ fn by_form(mail: &Message<'_>, subject: &Subject<'_>) -> Option<&'static str> {
 }
 
 fn is_from_robot(mail: &Message<'_>) -> bool {
-    let local = mail.from().and_then(Address::first).and_then(super::local_part).unwrap_or_default().to_lowercase();
+    let local =
+        mail.from().and_then(Address::first).and_then(super::local_part).unwrap_or_default().to_lowercase();
     ROBOT.is_in(&Words::of(&local)) || local.starts_with("owner-") || local.ends_with("-request")
 }
 

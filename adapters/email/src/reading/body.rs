@@ -23,8 +23,10 @@ pub(super) struct Body {
 /// text comes from there, and whatever only the plain text has is added as unsure.
 pub(super) fn read(mail: &Message<'_>, names: &[&str]) -> Body {
     let plain: Vec<String> = mail.text_bodies().take(MAX_PARTS).map(text_of).collect();
-    let differs = mail.html_body != mail.text_body && mail.html_bodies().any(|part| !part.contents().trim_ascii().is_empty());
-    let rich: Vec<String> = mail.html_bodies().take(if differs { MAX_PARTS } else { 0 }).map(text_of).collect();
+    let differs = mail.html_body != mail.text_body
+        && mail.html_bodies().any(|part| !part.contents().trim_ascii().is_empty());
+    let rich: Vec<String> =
+        mail.html_bodies().take(if differs { MAX_PARTS } else { 0 }).map(text_of).collect();
     let shown = if differs { &rich } else { &plain };
 
     let fresh_of = |parts: &[String]| join(parts.iter().map(|part| fresh::of_mail(part, names)));
@@ -33,7 +35,8 @@ pub(super) fn read(mail: &Message<'_>, names: &[&str]) -> Body {
     if differs {
         let seen = Words::of(&join(split.iter().map(Mail::unquoted)));
         let seen: HashSet<&str> = seen.iter().collect();
-        for line in fresh_of(&plain).lines().filter(|line| !said(line).iter().all(|word| seen.contains(word))) {
+        for line in fresh_of(&plain).lines().filter(|line| !said(line).iter().all(|word| seen.contains(word)))
+        {
             fresh = fresh + "\n" + &fresh::unsure(line);
         }
     }
@@ -52,7 +55,8 @@ pub(super) fn read(mail: &Message<'_>, names: &[&str]) -> Body {
 /// A plain line's words, without what stands for links, pictures and list numbers.
 fn said(line: &str) -> Words {
     static MARKUP: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?:https?://|mailto:|tel:|cid:)[^ <>]*|\[[^\[\]]*\]|&[a-z]+;|^ *[0-9]+\. ").expect("the pattern is valid")
+        Regex::new(r"(?:https?://|mailto:|tel:|cid:)[^ <>]*|\[[^\[\]]*\]|&[a-z]+;|^ *[0-9]+\. ")
+            .expect("the pattern is valid")
     });
     Words::of(&MARKUP.replace_all(line, " "))
 }
@@ -64,7 +68,9 @@ fn join(parts: impl Iterator<Item = String>) -> String {
 
 fn text_of(part: &MessagePart<'_>) -> String {
     let says = |name: &str, value: &str| {
-        part.content_type().and_then(|kind| kind.attribute(name)).is_some_and(|it| it.eq_ignore_ascii_case(value))
+        part.content_type()
+            .and_then(|kind| kind.attribute(name))
+            .is_some_and(|it| it.eq_ignore_ascii_case(value))
     };
     match &part.body {
         PartType::Html(html) => html::to_text(html),

@@ -24,8 +24,9 @@ static FAILURE: Lexicon = Lexicon::new(
      não é possível entregar, non recapitabile, onbestelbaar, недоставленное сообщение, не удается доставить, \
      退信, 系统退信, 未送达, 无法送达, 配信不能, 배달되지 않음",
 );
-static NO_FAILURE: Lexicon =
-    Lexicon::new("delay, delayed, warning, still being retried, success, successful, delivered, relayed, verzögert");
+static NO_FAILURE: Lexicon = Lexicon::new(
+    "delay, delayed, warning, still being retried, success, successful, delivered, relayed, verzögert",
+);
 static CAUSE: Lexicon = Lexicon::new(
     "unknown, not found, not listed, not recognized, does not exist, doesnt exist, no such, full, quota, rejected, \
      refused, disabled, invalid, unrouteable, blocked",
@@ -45,13 +46,16 @@ pub(super) fn is_announced(subject: &Subject<'_>) -> bool {
 /// The failure that an automatic mail reports, if any.
 pub(super) fn read(mail: &Message<'_>, subject: &Subject<'_>, text: &str) -> Option<Bounce> {
     let status = mail.parts.iter().find(|part| {
-        part.is_content_type("message", "delivery-status") || part.is_content_type("message", "global-delivery-status")
+        part.is_content_type("message", "delivery-status")
+            || part.is_content_type("message", "global-delivery-status")
     });
     let status = status.map(|part| String::from_utf8_lossy(part.contents())).unwrap_or_default();
     let actions: Vec<String> = fields(&status, "action").collect();
     let failed = if actions.is_empty() {
         let lead = subject.prefix().unwrap_or_else(|| subject.words());
-        let reports = is_from_mail_system(mail) || is_announced(subject) || mail.header("X-Failed-Recipients").is_some();
+        let reports = is_from_mail_system(mail)
+            || is_announced(subject)
+            || mail.header("X-Failed-Recipients").is_some();
         reports && !NO_FAILURE.is_in(&FAILURE.remove(&lead)) && !is_delay(text)
     } else {
         actions.iter().any(|action| action.to_lowercase().starts_with("fail"))
@@ -65,12 +69,16 @@ pub(super) fn read(mail: &Message<'_>, subject: &Subject<'_>, text: &str) -> Opt
         .or_else(|| cause(text))
         .or_else(|| fields(&status, "status").next().map(|code| format!("status {code}")))
         .unwrap_or_else(|| "the mail server gave no reason".to_owned());
-    Some(Bounce { message_id: failed_id(mail, text), diagnosis: diagnosis.chars().take(MAX_DIAGNOSIS).collect() })
+    Some(Bounce {
+        message_id: failed_id(mail, text),
+        diagnosis: diagnosis.chars().take(MAX_DIAGNOSIS).collect(),
+    })
 }
 
 fn is_delay(text: &str) -> bool {
-    static DELAY: Lexicon =
-        Lexicon::new("this is a warning, warning message only, has been delayed, will keep trying, will be retried");
+    static DELAY: Lexicon = Lexicon::new(
+        "this is a warning, warning message only, has been delayed, will keep trying, will be retried",
+    );
     DELAY.is_in(&Words::of(&text[..text.floor_char_boundary(2000)]))
 }
 
@@ -78,7 +86,8 @@ fn is_delay(text: &str) -> bool {
 fn fields<'a>(text: &'a str, name: &'a str) -> impl Iterator<Item = String> + 'a {
     let mut lines = text.lines().peekable();
     std::iter::from_fn(move || {
-        let field = |line: &'a str| line.split_once(':').filter(|(it, _)| it.trim().eq_ignore_ascii_case(name));
+        let field =
+            |line: &'a str| line.split_once(':').filter(|(it, _)| it.trim().eq_ignore_ascii_case(name));
         let mut value = lines.find_map(field)?.1.trim().to_owned();
         while let Some(more) = lines.next_if(|line| line.starts_with([' ', '\t'])) {
             value = value + " " + more.trim();
@@ -90,10 +99,13 @@ fn fields<'a>(text: &'a str, name: &'a str) -> impl Iterator<Item = String> + 'a
 /// The line with an SMTP error code, or else the first that names a usual cause.
 fn cause(text: &str) -> Option<String> {
     static CODE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?:^|[ :(#'])(?:5[0-9]{2}[ -]|5\.[0-9]\.[0-9]{1,3}(?:[ )]|$))").expect("the pattern is valid")
+        Regex::new(r"(?:^|[ :(#'])(?:5[0-9]{2}[ -]|5\.[0-9]\.[0-9]{1,3}(?:[ )]|$))")
+            .expect("the pattern is valid")
     });
-    let lines = || text.lines().take(60).map(str::trim);
-    let line = lines().find(|line| CODE.is_match(line)).or_else(|| lines().find(|line| CAUSE.is_in(&Words::of(line))));
+    let lines = || text.lines().take(60).map(str::trim).take_while(|line| !line.starts_with("Received:"));
+    let line = lines()
+        .find(|line| CODE.is_match(line))
+        .or_else(|| lines().find(|line| CAUSE.is_in(&Words::of(line))));
     line.map(str::to_owned)
 }
 

@@ -102,7 +102,8 @@ impl Page {
         if among("p li td tr", name) && self.open.last().is_some_and(|element| element.name == name) {
             self.close(name);
         }
-        let style = attribute(tag, "style").unwrap_or_default().to_lowercase().replace(char::is_whitespace, "");
+        let style =
+            attribute(tag, "style").unwrap_or_default().to_lowercase().replace(char::is_whitespace, "");
         let marks = ["class", "id"].map(|name| attribute(tag, name).unwrap_or_default()).join(" ");
         let look = self.look_of(tag, &style, &marks);
         let spaced = name == "p" && !marks.contains("Mso") && !style.contains("margin");
@@ -127,9 +128,12 @@ impl Page {
         let (name, mut look) = (&*tag.name, self.look());
         let value = |property: &str| {
             let mut declarations = style.split(';').filter_map(|declaration| declaration.split_once(':'));
-            declarations.rfind(|(name, _)| *name == property).map(|(_, value)| value.trim_end_matches("!important"))
+            declarations
+                .rfind(|(name, _)| *name == property)
+                .map(|(_, value)| value.trim_end_matches("!important"))
         };
-        let number = |property: &str| value(property)?.trim_end_matches(char::is_alphabetic).parse::<f32>().ok();
+        let number =
+            |property: &str| value(property)?.trim_end_matches(char::is_alphabetic).parse::<f32>().ok();
         look.hidden |= among("style script title template", name)
             || attribute(tag, "hidden").is_some()
             || value("display") == Some("none")
@@ -142,16 +146,19 @@ impl Page {
         if let Some(size) = value("font-size") {
             look.tiny = number("font-size").is_some_and(|it| it == 0.0 || it <= 2.0 && !size.ends_with("em"));
         }
-        let is_white = |colour: &str| among("white #fff #ffffff rgb(255,255,255) transparent", &colour.to_lowercase());
+        let is_white =
+            |colour: &str| among("white #fff #ffffff rgb(255,255,255) transparent", &colour.to_lowercase());
         if let Some(colour) = value("color").or(attribute(tag, "color")) {
             look.white = is_white(colour);
         }
-        if let Some(colour) = value("background-color").or(value("background")).or(attribute(tag, "bgcolor")) {
+        if let Some(colour) = value("background-color").or(value("background")).or(attribute(tag, "bgcolor"))
+        {
             look.backed = !is_white(colour);
         }
         look.preformatted |= name == "pre" || value("white-space").is_some_and(|it| it.starts_with("pre"));
         // Gmail indents a person's own words with a blockquote that has no border.
-        let indents = value("border") == Some("none") && !style.contains("border-left") && !marks.contains("quote");
+        let indents =
+            value("border") == Some("none") && !style.contains("border-left") && !marks.contains("quote");
         let quotes = name == "blockquote" && (!indents || attribute(tag, "type").is_some());
         look.quoted += usize::from(quotes);
         look
@@ -243,7 +250,8 @@ impl Page {
         });
         for rule in RULE.captures_iter(&std::mem::take(&mut self.sheet)) {
             let names = rule[1].split(',').filter_map(|selector| selector.rsplit_once(['.', '#']));
-            self.doubtful.extend(names.map(|(_, name)| name.trim().to_owned()).filter(|name| !name.is_empty()));
+            self.doubtful
+                .extend(names.map(|(_, name)| name.trim().to_owned()).filter(|name| !name.is_empty()));
         }
     }
 }

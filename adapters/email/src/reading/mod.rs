@@ -64,10 +64,14 @@ fn local_part<'a>(mailbox: &'a Addr<'_>) -> Option<&'a str> {
 
 /// Whether the mail passes the thread on, or has the author of the thread's first mail only in copy.
 fn is_for_others(mail: &Message<'_>, subject: &Subject<'_>, origin: Option<&str>) -> bool {
-    let [to, cc] = [mail.to(), mail.cc()].map(|list| list.into_iter().flat_map(Address::iter).collect::<Vec<_>>());
+    let [to, cc] =
+        [mail.to(), mail.cc()].map(|list| list.into_iter().flat_map(Address::iter).collect::<Vec<_>>());
     let origin = Words::of(origin.unwrap_or_default());
     let began = |mailbox: &&Addr<'_>| {
-        [mailbox.name(), local_part(mailbox)].into_iter().flatten().any(|name| origin.contains(&Words::of(name)))
+        [mailbox.name(), local_part(mailbox)]
+            .into_iter()
+            .flatten()
+            .any(|name| origin.contains(&Words::of(name)))
     };
     subject.forwards() && to.len() + cc.len() > 1 || cc.iter().any(began) && !to.iter().any(began)
 }

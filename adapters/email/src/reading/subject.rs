@@ -8,10 +8,13 @@ use steward_api::fresh::{HEDGES, Lexicon, RETRACTIONS, Words, fold, visible};
 static CARD: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\[\s*([a-z]-[0-9]+)(?:\s[^\[\]]*)?\]").expect("the pattern is valid"));
 
-static FORWARD: Lexicon = Lexicon::new("fw, fwd, wg, tr, rv, enc, i, doorst, vb, vl, pd, пересл, 转发, 轉寄, 転送, 전달");
-static REPLY: Lexicon = Lexicon::new("re, aw, sv, vs, antw, res, r, rif, odp, ynt, ответ, 回复, 答复, 回覆, 返信, 회신");
+static FORWARD: Lexicon =
+    Lexicon::new("fw, fwd, wg, tr, rv, enc, i, doorst, vb, vl, pd, пересл, 转发, 轉寄, 転送, 전달");
+static REPLY: Lexicon =
+    Lexicon::new("re, aw, sv, vs, antw, res, r, rif, odp, ynt, ответ, 回复, 答复, 回覆, 返信, 회신");
 /// What gateways add to a subject.
-static TAGS: Lexicon = Lexicon::new("external, extern, externe, externo, ext, email, sender, secure, spam, 外部邮件, 外部");
+static TAGS: Lexicon =
+    Lexicon::new("external, extern, externe, externo, ext, email, sender, secure, spam, 外部邮件, 外部");
 
 pub(super) struct Subject<'a> {
     pub typed: &'a str,
@@ -59,6 +62,9 @@ impl<'a> Subject<'a> {
     pub fn remark(&self) -> Option<String> {
         self.card()?;
         let prefix = self.prefix().filter(|prefix| HEDGES.is_in(prefix) || RETRACTIONS.is_in(prefix));
-        prefix.or(Some(self.suffix())).filter(|added| !added.is_empty()).map(|added| added.as_str().to_owned())
+        prefix
+            .or(Some(self.suffix()))
+            .filter(|added| !added.is_empty())
+            .map(|added| added.as_str().to_owned())
     }
 }

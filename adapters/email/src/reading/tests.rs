@@ -21,17 +21,22 @@ fn html(body: &str) -> String {
 }
 
 fn both(plain: &str, html: &str) -> String {
-    let body = format!("--b\nContent-Type: text/plain\n\n{plain}\n--b\nContent-Type: text/html\n\n{html}\n--b--\n");
+    let body =
+        format!("--b\nContent-Type: text/plain\n\n{plain}\n--b\nContent-Type: text/html\n\n{html}\n--b--\n");
     mail("Content-Type: multipart/alternative; boundary=b", &body).fresh
 }
 
 #[test]
 fn each_client_s_html_quote_is_dropped() {
     let wrote = "On Jan 15, 2027, at 9:14 AM, Steward &lt;<a href='mailto:s@example.org'>s@example.org</a>&gt; wrote:";
-    let headers = "<b>From:</b> Steward<br><b>Sent:</b> Friday<br><b>To:</b> Dana<br><b>Subject:</b> Approval";
-    let rows = "<tr><th>Subject:</th><td>Approval<tr><th>Date:</th><td>15 Jan 2027<tr><th>From:</th><td>Steward";
+    let headers =
+        "<b>From:</b> Steward<br><b>Sent:</b> Friday<br><b>To:</b> Dana<br><b>Subject:</b> Approval";
+    let rows =
+        "<tr><th>Subject:</th><td>Approval<tr><th>Date:</th><td>15 Jan 2027<tr><th>From:</th><td>Steward";
     for quote in [
-        format!("<div class=gmail_quote><div class=gmail_attr>{wrote}<br></div><blockquote>deny</blockquote></div>"),
+        format!(
+            "<div class=gmail_quote><div class=gmail_attr>{wrote}<br></div><blockquote>deny</blockquote></div>"
+        ),
         format!("<div><br><blockquote type=cite><div>{wrote}</div><br><div>deny</div></blockquote></div>"),
         format!("<div class=yahoo_quoted><div>{wrote}</div><div><br></div><div>deny</div></div>"),
         format!("<hr><div id=divRplyFwdMsg>{headers}</div><div>deny</div>"),
@@ -45,7 +50,9 @@ fn each_client_s_html_quote_is_dropped() {
 
 #[test]
 fn html_that_is_hidden_is_dropped_and_struck_html_stays_struck() {
-    for hidden in ["<div style='DISPLAY: none'>yes</div>", "<p hidden>yes", "<!-- yes -->", "<title>yes</title>"] {
+    for hidden in
+        ["<div style='DISPLAY: none'>yes</div>", "<p hidden>yes", "<!-- yes -->", "<title>yes</title>"]
+    {
         assert_eq!(html(&format!("{hidden}<p>Later")), "Later", "{hidden}");
     }
     for struck in [
@@ -84,7 +91,8 @@ fn what_only_one_alternative_says_is_not_lost() {
 
 #[test]
 fn flowed_lines_are_joined_within_one_depth_of_quoting() {
-    let flowed = |more: &str, body: &str| mail(&format!("Content-Type: text/plain; format=flowed{more}"), body).fresh;
+    let flowed =
+        |more: &str, body: &str| mail(&format!("Content-Type: text/plain; format=flowed{more}"), body).fresh;
     assert_eq!(flowed("", "> Shall \n> I? \nyes \non Monday\n-- \nDana"), "yes on Monday");
     assert_eq!(flowed("; DelSp=Yes", "yes \nterday"), "yesterday");
 }
@@ -92,13 +100,16 @@ fn flowed_lines_are_joined_within_one_depth_of_quoting() {
 #[test]
 fn the_subject_names_one_card_and_may_add_a_remark() {
     let read = |subject: &str| mail(&format!("Subject: {subject}"), "yes");
-    assert_eq!(read("AW: x [a-17 abcdefghijklmnopqrstuvwxyz] [EXTERNAL]"), Contents {
-        text: "yes".to_owned(),
-        fresh: "yes".to_owned(),
-        card: Some("A-17".to_owned()),
-        automatic: None,
-        bounce: None,
-    });
+    assert_eq!(
+        read("AW: x [a-17 abcdefghijklmnopqrstuvwxyz] [EXTERNAL]"),
+        Contents {
+            text: "yes".to_owned(),
+            fresh: "yes".to_owned(),
+            card: Some("A-17".to_owned()),
+            automatic: None,
+            bounce: None,
+        }
+    );
     assert_eq!(read("Re: undo [A-16] [A-17]").card, None);
     assert_eq!(read("Re: x [A-17] - on Monday").fresh, "yes\n[?] on monday");
 }
@@ -123,11 +134,17 @@ fn automatic_mail_is_known_by_a_header_its_subject_or_its_wording() {
         "Subject: Dana Whitfield is out of the office.",
         "Subject: Re: x [A-17] (Out of office)",
     ];
-    let prefixes = ["[EXTERNAL] Automatische Antwort", "Réponse automatique ", "自动回复", "[Auto-Reply] Re", "Gelesen"];
-    for header in headers.map(str::to_owned).into_iter().chain(prefixes.map(|it| format!("Subject: {it}: {SUBJECT}"))) {
+    let prefixes =
+        ["[EXTERNAL] Automatische Antwort", "Réponse automatique ", "自动回复", "[Auto-Reply] Re", "Gelesen"];
+    for header in
+        headers.map(str::to_owned).into_iter().chain(prefixes.map(|it| format!("Subject: {it}: {SUBJECT}")))
+    {
         assert!(mail(&header, "yes").automatic.is_some(), "{header}");
     }
-    for body in ["Approved\n\nThis is an automated response.", "I am out of the office, with limited access to email."] {
+    for body in [
+        "Approved\n\nThis is an automated response.",
+        "I am out of the office, with limited access to email.",
+    ] {
         assert!(mail("", body).automatic.is_some(), "{body}");
     }
 }
@@ -150,7 +167,10 @@ fn people_may_write_about_automatic_mail() {
 
 #[test]
 fn a_bounce_names_the_mail_that_failed_and_why() {
-    let bounce = Some(Bounce { message_id: Some("m1@example.org".to_owned()), diagnosis: "550 No such user".to_owned() });
+    let bounce = Some(Bounce {
+        message_id: Some("m1@example.org".to_owned()),
+        diagnosis: "550 No such user".to_owned(),
+    });
     let report = |action: &str| {
         let body = format!(
             "--b\n\nSorry.\n--b\nContent-Type: message/delivery-status\n\nAction: {action}\n\
@@ -163,7 +183,8 @@ fn a_bounce_names_the_mail_that_failed_and_why() {
     assert_eq!(report("delayed"), None);
 
     let inline = |subject: &str| {
-        let body = "<dana@example.com>:\n550 No such user\n\n--- A copy follows.\nMessage-ID: <m1@example.org>\n";
+        let body =
+            "<dana@example.com>:\n550 No such user\n\n--- A copy follows.\nMessage-ID: <m1@example.org>\n";
         mail(&format!("From: MAILER-DAEMON@example.com\nSubject: {subject}"), body).bounce
     };
     assert_eq!(inline("failure notice"), bounce);
