@@ -1,1 +1,26 @@
-//! Steward.
+//! Steward: a runtime for AI agents that stay.
+//!
+//! The modules are floors, listed from the top. Each calls only downward, and reaches upward by
+//! committing a row. `docs/architecture.md` is the map.
+
+mod cli;
+
+mod node;
+
+mod avm;
+mod intake;
+
+mod ledger;
+
+mod tools;
+
+mod report;
+
+mod model;
+
+mod config;
+mod store;
+
+mod domain;
+
+pub use cli::main;

@@ -1,7 +1,10 @@
 //! What people can tell Steward to do. Each command is a call of one built-in tool.
 
 use serde::{Deserialize, Serialize};
+use serde_json::json;
+use steward_api::Risk;
 
+use super::action::Proposal;
 use super::id::{ActionId, ApprovalId, ScheduleId, TaskId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -45,6 +48,46 @@ pub enum Subject {
 }
 
 impl Command {
+    pub const TOOLS: [&str; 12] = [
+        "action.resolve",
+        "agent.wake",
+        "approval.approve",
+        "approval.deny",
+        "reminder.cancel",
+        "reminder.set",
+        "report.help",
+        "report.inbox",
+        "report.schedules",
+        "report.status",
+        "report.why",
+        "task.stop",
+    ];
+
+    /// The call that it stands for, about these actors.
+    pub fn proposal(&self, actor: &str, resources: Vec<String>) -> Proposal {
+        let mut call = json!(self);
+        let tool = call["tool"].as_str().unwrap_or_default().to_owned();
+        let risk = match self {
+            Self::Approve { .. } | Self::Deny { .. } | Self::Resolve { .. } => Risk::Critical,
+            _ if tool.starts_with("report.") => Risk::Read,
+            _ => Risk::Write,
+        };
+        Proposal { actor: actor.into(), tool, args: call["args"].take(), risk, resources }
+    }
+
+    pub fn of(call: &Proposal) -> Option<Self> {
+        let known = Self::TOOLS.contains(&call.tool.as_str());
+        known.then(|| serde_json::from_value(json!({ "tool": call.tool, "args": call.args })).ok())?
+    }
+
+    /// The approval that it decides.
+    pub fn decides(&self) -> Option<ApprovalId> {
+        match self {
+            Self::Approve { approval } | Self::Deny { approval, .. } => Some(*approval),
+            _ => None,
+        }
+    }
+
     /// The word that it starts with.
     pub fn name(&self) -> &'static str {
         match self {

@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 
 macro_rules! id {
     ($name:ident, $letter:literal, $what:literal) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        #[derive(Serialize, Deserialize, sqlx::Type)]
+        #[derive(
+            Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, sqlx::Type,
+        )]
         #[serde(into = "String", try_from = "String")]
         #[sqlx(transparent)]
         pub struct $name(pub i64);

@@ -71,7 +71,10 @@ pub trait Inbox: Send + Sync {
 pub enum Arrival {
     Event(Box<Event>),
     /// Something that cannot be read or must not be answered. It is recorded, and blocks nothing.
-    Skip { key: String, why: String },
+    Skip {
+        key: String,
+        why: String,
+    },
 }
 
 impl From<Event> for Arrival {

@@ -110,6 +110,10 @@ pub fn one_or_many<'de, D: Deserializer<'de>, T: Deserialize<'de>>(from: D) -> R
             T::deserialize(one.into_deserializer()).map(|one| vec![one])
         }
 
+        fn visit_u64<E: de::Error>(self, one: u64) -> Result<Vec<T>, E> {
+            self.visit_str(&one.to_string())
+        }
+
         fn visit_map<A: MapAccess<'de>>(self, one: A) -> Result<Vec<T>, A::Error> {
             T::deserialize(MapAccessDeserializer::new(one)).map(|one| vec![one])
         }

@@ -72,6 +72,15 @@ impl Audience {
         Self::Only(accounts.into_iter().map(Account::to_string).collect())
     }
 
+    /// Whether all of `viewers` may see it, given that named viewers are of the team.
+    pub fn includes(&self, viewers: &Self) -> bool {
+        match (self, viewers) {
+            (Self::Public, _) | (Self::Team, Self::Team | Self::Only(_)) => true,
+            (Self::Only(ours), Self::Only(theirs)) => theirs.is_subset(ours),
+            _ => false,
+        }
+    }
+
     /// Who may see something that was made from both.
     pub fn narrowed(&self, other: &Self) -> Self {
         match (self, other) {

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IntoDeserializer};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -72,6 +72,26 @@ pub enum Risk {
     Sandbox,
     Write,
     Critical,
+}
+
+impl Risk {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Read => "read",
+            Self::Say => "say",
+            Self::Sandbox => "sandbox",
+            Self::Write => "write",
+            Self::Critical => "critical",
+        }
+    }
+}
+
+impl TryFrom<String> for Risk {
+    type Error = serde::de::value::Error;
+
+    fn try_from(word: String) -> Result<Self, Self::Error> {
+        Self::deserialize(word.into_deserializer())
+    }
 }
 
 /// What may be done when a call left and no outcome came back.

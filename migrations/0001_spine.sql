@@ -1,0 +1,319 @@
+-- The one clock that all nodes share. Leases alone use now(), so a test can replace this function
+-- to move time without making nodes look dead.
+create function clock() returns timestamptz language sql stable as 'select now()';
+
+create function refuse_change() returns trigger language plpgsql as $$
+begin
+    raise exception '% is append-only', tg_table_name;
+end $$;
+
+-- Work ---------------------------------------------------------------------------------------------
+
+create table node (
+    id          integer primary key generated always as identity,
+    host        text not null,
+    alive_until timestamptz not null
+);
+
+create sequence lease;
+
+-- A row is a lane: it runs on one node at a time, and finds its own work. While it runs, due_at is
+-- infinity unless more work has arrived.
+create table job (
+    kind      text not null,
+    key       text not null,
+    priority  smallint not null,
+    due_at    timestamptz not null,
+    failures  integer not null default 0,
+    node      integer,
+    -- Unique so that a fence (FOR KEY SHARE) holds off a new claim, but not an enqueue.
+    lease     bigint unique,
+    -- A listener has accepted all that happened before its present lease.
+    caught_up boolean not null default false,
+    primary key (kind, key)
+);
+create index job_queue on job (priority desc, due_at) where node is null;
+create index job_due on job (due_at) where node is null;
+
+-- Who exists ---------------------------------------------------------------------------------------
+
+create table definition (
+    id         bigint primary key generated always as identity,
+    name       text not null,
+    digest     text not null,
+    source     text not null,
+    created_at timestamptz not null default clock(),
+    unique (name, digest)
+);
+
+-- The newest set is the one in force.
+create table definition_set (
+    id           bigint primary key generated always as identity,
+    digest       text not null,
+    definitions  bigint[] not null,
+    folder       text not null,
+    published_at timestamptz not null default clock()
+);
+create index on definition_set (digest);
+
+-- What each machine's folder of definitions last held, which tells an edit from an old copy.
+create table folder (
+    name   text primary key,
+    actors text[] not null,
+    -- The digest of the set that its files last stood for.
+    basis  text
+);
+
+-- An account's name is tied to its id once, since names can change hands.
+create table account (
+    channel text not null,
+    name    text not null,
+    id      text not null,
+    primary key (channel, name)
+);
+create index on account (channel, id);
+
+create table "grant" (
+    id         bigint primary key generated always as identity,
+    holder     text not null,
+    parent     bigint references "grant",
+    rule       jsonb not null,
+    -- Where the holder's definition states it.
+    line       integer,
+    created_at timestamptz not null default clock(),
+    ended_at   timestamptz
+);
+create index on "grant" (holder) where ended_at is null;
+
+-- What happened ------------------------------------------------------------------------------------
+
+create table event (
+    id          bigint primary key generated always as identity,
+    key         text unique,
+    kind        text not null,
+    time        timestamptz not null,
+    accepted_at timestamptz not null default clock(),
+    place       text not null,
+    audience    jsonb not null,
+    resource    text not null,
+    author      jsonb,
+    actor       text,
+    trusted     boolean not null,
+    summary     text not null,
+    text        text,
+    data        jsonb not null,
+    reference   jsonb,
+    cause       bigint,
+    depth       integer not null,
+    -- Steward took it as said to itself.
+    addressed   boolean not null default false,
+    -- Why nothing came of it.
+    skipped     text
+);
+create index on event (place, id);
+create index on event (accepted_at) where skipped is not null;
+
+create table cursor (
+    name     text primary key,
+    position jsonb not null
+);
+
+-- Tasks --------------------------------------------------------------------------------------------
+
+create table task (
+    id         bigint primary key generated always as identity,
+    agent      text not null,
+    place      text not null,
+    parent     bigint references task,
+    driver     text not null default 'model',
+    state      text not null,
+    reason     text,
+    audience   jsonb not null,
+    tainted_by text,
+    ready_at   timestamptz,
+    priority   smallint not null default 0,
+    updated_at timestamptz not null default clock(),
+    -- The present wake-up.
+    wakeup     integer not null default 0,
+    cause      bigint references event,
+    depth      integer not null default 0,
+    requesters text[] not null default '{}',
+    post_to    text not null,
+    answers    boolean not null default false,
+    steps      integer not null default 0,
+    setbacks   integer not null default 0
+);
+create unique index on task (agent, place) where parent is null;
+create index on task (place);
+create index on task (agent, priority desc, ready_at) where ready_at is not null;
+create index on task (agent, updated_at);
+create index on task (id) where state in ('working', 'waiting', 'paused');
+
+-- A task's history.
+create table entry (
+    task bigint not null references task,
+    seq  integer not null,
+    at   timestamptz not null default clock(),
+    body jsonb not null,
+    primary key (task, seq)
+);
+create trigger append_only before update on entry execute function refuse_change();
+
+-- An event on its way into a task.
+create table delivery (
+    task       bigint not null references task,
+    event      bigint not null references event,
+    interest   text,
+    -- Null when the event only carries on what the task was doing.
+    answers    boolean,
+    post_to    text,
+    priority   smallint not null,
+    created_at timestamptz not null default clock(),
+    due_at     timestamptz not null,
+    expires_at timestamptz,
+    fate       text check (fate in ('joined', 'expired', 'stopped')),
+    primary key (task, event)
+);
+create index on delivery (task, due_at) where fate is null;
+create index on delivery (interest, due_at) where interest is not null;
+
+create table model_call (
+    id            bigint primary key generated always as identity,
+    agent         text not null,
+    task          bigint not null references task,
+    model         text not null,
+    at            timestamptz not null default clock(),
+    -- The reservation, until it is settled.
+    usd           double precision not null,
+    input_tokens  integer,
+    output_tokens integer
+);
+create index on model_call (agent, at);
+
+-- The ledger ---------------------------------------------------------------------------------------
+
+create table action (
+    id           bigint primary key generated always as identity,
+    actor        text not null,
+    tool         text not null,
+    args         jsonb not null,
+    risk         text not null,
+    resources    text[] not null,
+    place        text not null,
+    task         bigint references task,
+    wakeup       integer,
+    cause        bigint references event,
+    depth        integer not null,
+    why          text,
+    -- What a notice is about, and whom it is for.
+    topic        text,
+    addressee    text,
+    marker       text not null unique,
+    lane         text not null,
+    created_at   timestamptz not null default clock(),
+
+    state        text not null,
+    note         text,
+    due_at       timestamptz not null default clock(),
+    attempts     integer not null default 0,
+    repeats      integer not null default 0,
+    sent_at      timestamptz,
+    deadline     timestamptz,
+    result       jsonb,
+    authors      jsonb not null default '[]',
+    audience     jsonb not null default '"public"',
+    verification text,
+    looks        integer not null default 0,
+    evidence     jsonb,
+    -- Its task has had a result for it, so further news arrives as an event.
+    reported     boolean not null default false,
+    stopped      boolean not null default false,
+    updated_at   timestamptz not null default clock()
+);
+create index on action (lane, id) where state in ('proposed', 'ready', 'sent');
+create index on action (task, id);
+create index on action (place, id);
+create index on action (topic) where topic is not null;
+create index on action (tool) where state = 'unknown';
+create index on action (updated_at) where risk <> 'read';
+alter table event add foreign key (cause) references action;
+
+create table transition (
+    id     bigint primary key generated always as identity,
+    action bigint not null references action,
+    at     timestamptz not null default clock(),
+    state  text not null,
+    note   text
+);
+create index on transition (action);
+create trigger append_only before update on transition execute function refuse_change();
+
+create table grant_use (
+    "grant" bigint not null references "grant",
+    action  bigint not null references action,
+    at      timestamptz not null default clock(),
+    primary key (action, "grant")
+);
+create index on grant_use ("grant", at);
+
+create table approval (
+    id         bigint primary key generated always as identity,
+    action     bigint not null unique references action,
+    needs      jsonb not null,
+    preview    text not null,
+    pin        jsonb,
+    state      text not null,
+    created_at timestamptz not null default clock(),
+    expires_at timestamptz,
+    closed_at  timestamptz
+);
+create index on approval (id) where state = 'open';
+
+create table vote (
+    approval bigint not null references approval,
+    person   text not null,
+    approves boolean not null,
+    reason   text,
+    -- The command that cast it.
+    action   bigint not null references action,
+    primary key (approval, person)
+);
+
+-- One person's copy of a request. The token is kept here, away from the ledger.
+create table request (
+    approval bigint not null references approval,
+    person   text not null,
+    token    text not null unique,
+    primary key (approval, person)
+);
+
+-- Schedules ----------------------------------------------------------------------------------------
+
+create table schedule (
+    id       bigint primary key generated always as identity,
+    origin   text not null,
+    owner    text not null,
+    -- The agent that it wakes, or the person that it reminds.
+    target   text not null,
+    place    text not null,
+    audience jsonb not null,
+    cron     text,
+    zone     text not null,
+    note     text,
+    -- The definition's interest that it stands for.
+    interest text,
+    cause    bigint references action,
+    -- Null once it has ended.
+    next_at  timestamptz
+);
+create index on schedule (target) where next_at is not null;
+create index on schedule (owner) where next_at is not null;
+
+create table slot (
+    schedule bigint not null references schedule,
+    due_at   timestamptz not null,
+    outcome  text not null check (outcome in ('ran', 'merged', 'skipped')),
+    note     text,
+    event    bigint references event,
+    primary key (schedule, due_at)
+);

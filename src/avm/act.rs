@@ -1,0 +1,127 @@
+//! After a model call: its turn is stored and its calls are submitted, or its failure is dealt with.
+
+use anyhow::Result;
+use steward_api::Post;
+
+use super::Work;
+use crate::domain::action::{Origin, Proposal, REPLY};
+use crate::domain::history::{Ending, Entry, Step, Stretch, Submitted, ToolCall, Turn};
+use crate::domain::task::TaskState;
+use crate::domain::text::cut;
+use crate::domain::units::backoff_or;
+use crate::domain::{prompt, wording};
+use crate::ledger::Notice;
+use crate::model::Setback;
+use crate::tools;
+
+const MOST_CALLS: usize = 32;
+const MOST_CUT_OFF: i32 = 3;
+/// A hiccup is not worth a message. An outage is one that lasts this many calls, or this long.
+const OUTAGE_CALLS: i32 = 3;
+const OUTAGE_WAIT: chrono::TimeDelta = chrono::TimeDelta::seconds(30);
+
+impl Work<'_> {
+    pub(super) async fn act(&mut self, turn: Turn) -> Result<()> {
+        let mut outcomes = Vec::new();
+        for (position, call) in turn.calls.iter().enumerate() {
+            outcomes.push(match position < MOST_CALLS {
+                true => self.submit(call, &turn.text).await?,
+                false => {
+                    Submitted::Error(format!("one turn may make {MOST_CALLS} calls, so this was not run"))
+                }
+            });
+        }
+        let (ending, text, has_calls) = (turn.ending, turn.text.clone(), !outcomes.is_empty());
+        let cut_before = self.history.cut_off_in_a_row();
+        self.append(Entry::Step(Step { definition: self.agent.version, turn, outcomes })).await?;
+        (self.task.steps, self.task.setbacks, self.task.reason) = (self.task.steps + 1, 0, None);
+
+        match ending {
+            Ending::Complete if has_calls => self.gather().await.map(drop),
+            Ending::Complete => self.conclude(text).await,
+            Ending::CutOff if cut_before + 1 < MOST_CUT_OFF => {
+                self.append(Entry::Note { text: prompt::CUT_OFF.into() }).await
+            }
+            Ending::CutOff => {
+                self.pause(
+                    "the model's answers keep being cut off".into(),
+                    Some("Raise `max_tokens` for it."),
+                )
+                .await
+            }
+            Ending::Refused => {
+                if self.task.answers {
+                    let notice = Notice::new(wording::model_refused(&self.task));
+                    self.ledger.say(&mut self.tx, &self.task.post_to, notice).await?;
+                }
+                self.rest(TaskState::Converged, "the model declined".into()).await
+            }
+        }
+    }
+
+    /// A turn with no calls converges. Its words are posted only if somebody expects them.
+    async fn conclude(&mut self, text: String) -> Result<()> {
+        if self.task.answers && !text.is_empty() {
+            let (reply, origin) = (self.reply(text.clone()).await?, self.origin(None));
+            let action = self.ledger.submit(&mut self.tx, reply, origin).await?;
+            self.tx.mark_reported(&[action.id]).await?;
+        }
+        let reason = if text.is_empty() { "the model had nothing to say".into() } else { cut(&text, 2000) };
+        self.rest(TaskState::Converged, reason).await
+    }
+
+    async fn submit(&mut self, call: &ToolCall, said: &str) -> Result<Submitted> {
+        let offered = self.history.stretch().map_or(&[][..], |(_, stretch)| &stretch.tools);
+        let proposal = match self.ledger.tools.propose(&self.agent.name, call, offered) {
+            Ok(proposal) if proposal.tool == REPLY => {
+                let tools::own::Reply { text } = steward_api::parse_args(&proposal.args)?;
+                self.reply(text).await?
+            }
+            Ok(proposal) => proposal,
+            Err(why) => return Ok(Submitted::Error(why)),
+        };
+        let origin = self.origin(Some(said).filter(|said| !said.is_empty()));
+        Ok(Submitted::Action(self.ledger.submit(&mut self.tx, proposal, origin).await?.id))
+    }
+
+    async fn reply(&mut self, text: String) -> Result<Proposal> {
+        let (place, speaker) = (self.task.post_to.clone(), Some(self.agent.name.clone()));
+        let answering = self.tx.last_reference(&place).await?;
+        Ok(tools::speaking(&Post { place, text, speaker, title: None, answering, card: None }))
+    }
+
+    fn origin(&self, why: Option<&str>) -> Origin {
+        let task = &self.task;
+        Origin {
+            task: Some(task.id),
+            wakeup: Some(task.wakeup),
+            cause: task.cause,
+            depth: task.depth,
+            why: why.map(|why| cut(why, 2000)),
+            ..Origin::at(task.post_to.clone())
+        }
+    }
+
+    pub(super) async fn suffer(&mut self, setback: Setback) -> Result<()> {
+        match (&setback, self.history.stretch(), self.history.later_half()) {
+            (Setback::Outage { after, why }, ..) => {
+                self.task.setbacks += 1;
+                let wait = backoff_or(*after, self.task.setbacks);
+                self.resume_at = Some(self.tx.now + wait);
+                self.task.reason = Some("its model is not answering".into());
+                if self.task.setbacks >= OUTAGE_CALLS || wait >= OUTAGE_WAIT {
+                    self.announce(&wording::model_is_out(&self.task), Some(why), "outage").await?;
+                }
+                Ok(())
+            }
+            (Setback::TooLong, Some((_, stretch)), Some(from)) => {
+                self.append(Entry::Stretch(Stretch { from, ..stretch.clone() })).await?;
+                self.append(Entry::Note { text: prompt::SHORTENED.into() }).await
+            }
+            (Setback::TooLong, ..) => self.pause(setback.to_string(), None).await,
+            (Setback::Rejected(why), ..) => {
+                self.pause("the model's provider rejected the request".into(), Some(why)).await
+            }
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! The agent virtual machine: one step of one agent.
+//!
+//! A step is two transactions with a model call between them. The first brings the task's history up to
+//! date; the second stores the model's turn and submits its calls. All state is in the history, so
+//! recovering from a crash is just taking the next step.
+
+mod act;
+mod perceive;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio_util::sync::CancellationToken;
+
+use crate::domain::event::TERMINAL;
+use crate::domain::history::{Entry, History};
+use crate::domain::interest::Priority;
+use crate::domain::task::{Task, TaskState};
+use crate::domain::team::{Actor, OPERATOR};
+use crate::domain::wording;
+use crate::ledger::{Ledger, Notice};
+use crate::model::{Models, OverBudget, Reservation};
+use crate::store::{Job, Tx};
+
+/// How often a model call in flight checks whether its task was stopped.
+const STOP_POLL: Duration = Duration::from_secs(1);
+/// How often a task that is over budget looks whether the budget was raised.
+const BUDGET_POLL: chrono::TimeDelta = chrono::TimeDelta::minutes(5);
+
+pub struct Avm {
+    pub ledger: Arc<Ledger>,
+    pub models: Models,
+}
+
+impl Avm {
+    /// Takes a step in the most pressing task of the agent that the job names.
+    pub async fn step(&self, job: &Job, shutdown: &CancellationToken) -> Result<()> {
+        let mut tx = self.ledger.store.begin_for(job, "step.perceive").await?;
+        let team = tx.team.clone();
+        // The work of a suspended agent keeps until its definition is back.
+        let Some(agent) = team.agent(&job.key) else { return Ok(()) };
+        let Some(task) = tx.next_task(&agent.name).await? else {
+            tx.requeue_agent(&agent.name).await?;
+            return tx.commit().await;
+        };
+        let history = tx.history(task.id).await?;
+        let mut work = Work { tx, ledger: &self.ledger, agent, task, history, held: false, resume_at: None };
+        let Some(reservation) = work.prepare(&self.models).await? else { return work.finish().await };
+        let Work { mut tx, task, history, .. } = work;
+        tx.save_task(&task).await?;
+        tx.commit().await?;
+
+        let answer = tokio::select! {
+            answer = self.models.call(&reservation, &history) => Some(answer),
+            () = self.stopped(&task) => None,
+            () = shutdown.cancelled() => None,
+        };
+
+        // What the call cost is settled even if its turn is thrown away.
+        let mut tx = self.ledger.store.begin_for(job, "step.act").await?;
+        let now = tx.lock_task(task.id).await?;
+        self.models
+            .settle(&mut tx, reservation, answer.as_ref().and_then(|answer| answer.as_ref().ok()))
+            .await?;
+        let Some(answer) = answer.filter(|_| now.wakeup == task.wakeup) else {
+            tx.requeue_agent(&agent.name).await?;
+            return tx.commit().await;
+        };
+        let mut work =
+            Work { tx, ledger: &self.ledger, agent, task: now, history, held: false, resume_at: None };
+        match answer {
+            Ok(turn) => work.act(turn).await?,
+            Err(setback) => work.suffer(setback).await?,
+        }
+        work.finish().await
+    }
+
+    /// Completes once the task's wake-up has been ended from outside.
+    async fn stopped(&self, task: &Task) {
+        loop {
+            tokio::time::sleep(STOP_POLL).await;
+            if let Ok(mut tx) = self.ledger.store.begin("step.watch").await
+                && let Ok(Some(now)) = tx.task(task.id).await
+                && now.wakeup != task.wakeup
+            {
+                return;
+            }
+        }
+    }
+}
+
+/// A locked task within one transaction.
+struct Work<'a> {
+    tx: Tx,
+    ledger: &'a Ledger,
+    agent: &'a Actor,
+    task: Task,
+    history: History,
+    /// Its calls are under way, and their outcomes will bring it back.
+    held: bool,
+    /// It has more to do, but not before this time.
+    resume_at: Option<chrono::DateTime<chrono::Utc>>,
+}
+
+impl Work<'_> {
+    /// Brings the history up to date and, if the model has something to decide, reserves the call.
+    async fn prepare(&mut self, models: &Models) -> Result<Option<Reservation>> {
+        if self.gather().await? {
+            self.join().await?;
+        }
+        if self.task.state != TaskState::Working || self.held {
+            return Ok(None);
+        }
+        let limit = self.agent.definition.budget.steps();
+        if self.task.steps >= limit {
+            return self.pause(format!("it reached its limit of {limit} steps"), None).await.map(|()| None);
+        }
+        self.frame().await?;
+        match models.reserve(&mut self.tx, &self.agent.definition, &self.task, &self.history).await? {
+            Ok(reservation) => Ok(Some(reservation)),
+            Err(OverBudget(until)) => {
+                let news =
+                    wording::over_budget(&self.task, &wording::time(until, self.agent.definition.zone()));
+                self.task.reason = Some("its budget is used up".into());
+                self.resume_at = Some(until.min(self.tx.now + BUDGET_POLL));
+                self.announce(&news, None, "budget").await.map(|()| None)
+            }
+        }
+    }
+
+    /// Saves the task with when it is next worth looking at, and commits.
+    async fn finish(mut self) -> Result<()> {
+        self.task.ready_at = match self.task.state {
+            _ if self.held => None,
+            TaskState::Working => self.resume_at.or(Some(self.tx.now)),
+            _ => self.tx.next_delivery(self.task.id).await?,
+        };
+        if self.task.ready_at.is_none() && !self.task.is_active() {
+            self.task.priority = Priority::Low;
+        }
+        self.tx.save_task(&self.task).await?;
+        self.tx.requeue_agent(&self.task.agent).await?;
+        self.tx.commit().await
+    }
+
+    async fn append(&mut self, entry: Entry) -> Result<()> {
+        self.history.0.push(self.tx.append(self.task.id, &entry).await?);
+        Ok(())
+    }
+
+    /// Ends the wake-up.
+    async fn rest(&mut self, state: TaskState, reason: String) -> Result<()> {
+        tracing::info!(task = %self.task.id, agent = self.task.agent, "{state}");
+        (self.task.state, self.task.reason) = (state, Some(reason.clone()));
+        self.append(Entry::Rest { state, reason }).await
+    }
+
+    /// Ends the wake-up at a bound, and says so.
+    async fn pause(&mut self, why: String, detail: Option<&str>) -> Result<()> {
+        self.announce(&wording::paused(&self.task, &why), detail, "paused").await?;
+        self.rest(TaskState::Paused, why).await
+    }
+
+    /// Tells the manager and, if an answer is expected there, the task's place: once in a wake-up.
+    /// Only the manager hears the detail, and of a trouble that all the agent's tasks share, once a day.
+    async fn announce(&mut self, news: &str, detail: Option<&str>, trouble: &str) -> Result<()> {
+        let (task, team) = (&self.task, self.tx.team.clone());
+        let once = format!("{trouble} {} {}", task.id, task.wakeup);
+        let private = Notice::new(wording::for_manager(task, news, detail))
+            .titled(format!("{} needs attention", task.agent));
+        let manager = team.manager(&task.agent);
+        if task.post_to.channel() == TERMINAL {
+            self.ledger
+                .say(
+                    &mut self.tx,
+                    &task.post_to,
+                    Notice::new(wording::with_detail(news, detail)).at_most(1, &once),
+                )
+                .await?;
+            if manager == OPERATOR {
+                return Ok(());
+            }
+        } else if task.answers {
+            self.ledger.say(&mut self.tx, &task.post_to, Notice::new(news).at_most(1, &once)).await?;
+        }
+        let topic = match trouble {
+            "paused" => once,
+            _ => format!("{trouble} {} {}", task.agent, self.tx.now.format("%F")),
+        };
+        self.ledger.tell(&mut self.tx, manager, private.at_most(1, topic)).await
+    }
+}

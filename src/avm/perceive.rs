@@ -1,0 +1,143 @@
+//! Before a step: results, new events and the present definition enter the history.
+
+use anyhow::Result;
+
+use super::Work;
+use crate::domain::action::{Action, Progress};
+use crate::domain::event::Event;
+use crate::domain::history::{CallResult, Entry, Step, Stretch, Submitted};
+use crate::domain::task::{Delivery, TaskState};
+use crate::domain::{prompt, wording};
+use crate::tools;
+
+/// The most events that join between two steps.
+const MOST_EVENTS: i64 = 50;
+/// The most actions in a chain of causes that no event from outside has renewed.
+const DEEPEST: i32 = 25;
+
+impl Work<'_> {
+    /// Gives the last step's calls their results, and says whether none is left open.
+    ///
+    /// A slow call parks the task. If a message comes first, the model is told that the call is pending.
+    pub(super) async fn gather(&mut self) -> Result<bool> {
+        let Some(step) = self.history.open_step().cloned() else { return Ok(true) };
+        let ids: Vec<_> = step.outcomes.iter().filter_map(Submitted::action).collect();
+        let actions = self.tx.actions(&ids).await?;
+        self.held = actions.iter().any(|action| action.progress() == Progress::Running);
+        if self.held {
+            return Ok(false);
+        }
+        let pending = actions.iter().find(|action| action.progress() == Progress::Pending);
+        if let Some(pending) = pending {
+            if self.task.is_active() {
+                let reason = format!("{} {}", pending.id, wording::standing(pending));
+                (self.task.state, self.task.reason) = (TaskState::Waiting, Some(reason));
+            }
+            if self.tx.next_delivery(self.task.id).await?.is_none_or(|due_at| due_at > self.tx.now) {
+                return Ok(false);
+            }
+        }
+
+        self.append(Entry::Results { results: results(&step, &actions) }).await?;
+        self.tx.mark_reported(&ids).await?;
+        for action in &actions {
+            let stranger = self.tx.first_stranger(&action.authors).await?;
+            self.task.absorb(&action.audience, stranger.map(|author| author.account.to_string()));
+        }
+        if self.task.is_active() && pending.is_none() {
+            // A model that asked to rest has not seen how its other calls went, so a failure brings it back.
+            let all_well = ids.len() == step.outcomes.len() && actions.iter().all(Action::went_well);
+            match actions.iter().filter_map(tools::own::rest).next_back().filter(|_| all_well) {
+                Some((state, reason)) => self.rest(state, reason).await?,
+                None => (self.task.state, self.task.reason) = (TaskState::Working, None),
+            }
+        }
+        Ok(true)
+    }
+
+    /// Adds the events that are due. They start a wake-up unless one is under way.
+    pub(super) async fn join(&mut self) -> Result<()> {
+        let due = self.tx.take_deliveries(self.task.id, MOST_EVENTS).await?;
+        let Some(depth) = due.iter().map(|(event, _)| event.depth).min() else { return Ok(()) };
+        if self.task.state != TaskState::Working {
+            self.wake(&due).await?;
+        }
+        self.task.depth = depth;
+        for (event, delivery) in due {
+            self.append(Entry::Event {
+                event: event.id,
+                text: prompt::event(&event, self.agent.definition.zone()),
+            })
+            .await?;
+            self.task.absorb(&event.audience, (!event.trusted).then(|| event.source().to_owned()));
+            let Some(answers) = delivery.answers else { continue };
+            // An event that expects no answer does not take over from one that does.
+            if answers || !self.task.answers {
+                self.task.cause = Some(event.id);
+                self.task.post_to = delivery.post_to.map_or_else(|| self.task.place.clone(), Into::into);
+            }
+            self.task.answers |= answers;
+            if let Some(actor) = event.actor {
+                self.task.requesters.retain(|earlier| *earlier != actor);
+                self.task.requesters.push(actor);
+            }
+        }
+        if depth > DEEPEST {
+            self.pause(format!("it has woken itself {DEEPEST} times with no word from outside"), None)
+                .await?;
+        }
+        Ok(())
+    }
+
+    async fn wake(&mut self, due: &[(Event, Delivery)]) -> Result<()> {
+        if self.task.state == TaskState::Stopped {
+            self.append(Entry::Note {
+                text: prompt::stopped(self.task.reason.as_deref().unwrap_or("stopped")),
+            })
+            .await?;
+        }
+        // Whoever is still owed an outcome stays a requester.
+        let owes = !self.tx.unfinished_actions(self.task.id).await?.is_empty()
+            || self.tx.is_waiting(&self.task).await?;
+        let task = &mut self.task;
+        if !owes && due.iter().all(|(_, delivery)| delivery.answers.is_some()) {
+            (task.requesters, task.answers) = (Vec::new(), false);
+        }
+        (task.state, task.reason, task.steps, task.setbacks) = (TaskState::Working, None, 0, 0);
+        task.wakeup += 1;
+        tracing::info!(task = %task.id, agent = task.agent, place = %task.place, "woke");
+        Ok(())
+    }
+
+    /// Starts a new stretch if the definition or the tools have changed.
+    pub(super) async fn frame(&mut self) -> Result<()> {
+        let grants = self.tx.grants(&self.agent.name).await?;
+        let present = self.history.stretch().map(|(_, stretch)| stretch);
+        let stretch = Stretch {
+            system: prompt::system(self.agent),
+            tools: self.ledger.tools.offers(&self.tx.team, &grants, &self.agent.name),
+            from: present.map_or(0, |stretch| stretch.from),
+        };
+        if present != Some(&stretch) {
+            self.append(Entry::Stretch(stretch)).await?;
+        }
+        Ok(())
+    }
+}
+
+fn results(step: &Step, actions: &[Action]) -> Vec<CallResult> {
+    let content = |outcome: &Submitted| match outcome {
+        Submitted::Action(id) => {
+            actions.iter().filter(|action| action.id == *id).map(prompt::outcome).collect()
+        }
+        Submitted::Error(why) => format!("error: {why}"),
+    };
+    let calls = step.turn.calls.iter().zip(&step.outcomes);
+    calls
+        .map(|(call, outcome)| CallResult {
+            id: call.id.clone(),
+            name: call.name.clone(),
+            content: content(outcome),
+        })
+        .collect()
+}

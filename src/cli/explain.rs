@@ -1,0 +1,107 @@
+//! `steward explain`: how something would be read, by the code that reads it for real.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use chrono::{DateTime, SecondsFormat, Utc};
+use clap::Subcommand;
+use serde_json::json;
+use steward_api::Message;
+
+use super::output::Output;
+use crate::config::{Sections, Settings};
+use crate::domain::cron::{self, Cron};
+use crate::domain::reading::{self, Reading};
+use crate::domain::wording;
+
+const LARGEST: u64 = 64 << 20;
+
+#[derive(Subcommand)]
+pub enum Subject {
+    /// Read a mail as a response to the request that its subject names
+    #[cfg(feature = "email")]
+    Email {
+        /// A whole message, or - for standard input
+        file: PathBuf,
+    },
+    /// Read a GitHub comment
+    #[cfg(feature = "github")]
+    Comment {
+        /// Its body, or - for standard input
+        file: PathBuf,
+    },
+    /// List the next runs of a crontab schedule
+    Cron {
+        expression: String,
+        /// An IANA zone
+        #[arg(long, default_value = "UTC")]
+        timezone: String,
+        /// Start after this RFC 3339 time instead of now
+        #[arg(long, value_name = "TIME")]
+        after: Option<DateTime<Utc>>,
+        #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(..=10_000))]
+        count: u16,
+    },
+}
+
+pub fn explain(subject: Subject, config: &Path, output: Output) -> Result<ExitCode> {
+    let name = || match config.exists() {
+        true => anyhow::Ok(Sections::read(config)?.parse::<Settings>()?.name),
+        false => Ok(Settings::default().name),
+    };
+    match subject {
+        #[cfg(feature = "email")]
+        Subject::Email { file } => Ok(match steward_email::read_mail(&read(&file)?) {
+            Ok(message) => show(&Message { handles: vec![format!("@{}", name()?)], ..message }, output),
+            Err(why) => output
+                .print(&format!("ignore: {why}"), &json!({ "reading": "ignore", "text": "", "why": why })),
+        }),
+        #[cfg(feature = "github")]
+        Subject::Comment { file } => {
+            let body = String::from_utf8(read(&file)?)
+                .with_context(|| format!("{} is not UTF-8 text", file.display()))?;
+            Ok(show(&steward_github::read_comment(&body, &name()?), output))
+        }
+        Subject::Cron { expression, timezone, after, count } => {
+            let cron: Cron = expression.parse().map_err(anyhow::Error::msg)?;
+            let zone = cron::zone(&timezone).map_err(anyhow::Error::msg)?;
+            let runs =
+                std::iter::successors(Some(after.unwrap_or_else(Utc::now)), |at| cron.next_after(*at, zone));
+            let runs: Vec<_> = runs.skip(1).take(count.into()).collect();
+            let lines: Vec<_> = runs.iter().map(|at| wording::time(*at, zone)).collect();
+            let next: Vec<_> = runs.iter().map(|at| at.to_rfc3339_opts(SecondsFormat::Secs, true)).collect();
+            Ok(output.print(&lines.join("\n"), &json!({ "next": next })))
+        }
+    }
+}
+
+fn show(message: &Message, output: Output) -> ExitCode {
+    let mut data = json!({ "text": message.fresh });
+    let (reading, why) = match reading::read(message) {
+        Reading::Ignore => ("ignore", Some("it is not addressed to the bot".to_owned())),
+        Reading::Message { agent, undecided } => {
+            data["agent"] = json!(agent);
+            ("message", undecided.map(|undecided| format!("it decides nothing, because {}", undecided.why)))
+        }
+        Reading::Command(command) => {
+            data["args"] = json!(command)["args"].take();
+            (command.name(), None)
+        }
+    };
+    (data["reading"], data["why"]) = (json!(reading), json!(why));
+    let heading = why.map_or_else(|| reading.into(), |why| format!("{reading}: {why}"));
+    output.print(format!("{heading}\n{}", crate::domain::text::quote(&message.fresh)).trim_end(), &data)
+}
+
+fn read(file: &Path) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let size = match file == Path::new("-") {
+        true => std::io::stdin().take(LARGEST + 1).read_to_end(&mut bytes),
+        false => std::fs::File::open(file).and_then(|file| file.take(LARGEST + 1).read_to_end(&mut bytes)),
+    };
+    let size = size.with_context(|| format!("cannot read {}", file.display()))?;
+    anyhow::ensure!(size as u64 <= LARGEST, "{} is larger than {} MiB", file.display(), LARGEST >> 20);
+    Ok(bytes)
+}

@@ -1,0 +1,77 @@
+//! What the commands that need the database share.
+
+use std::path::Path;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use sqlx::postgres::PgConnectOptions;
+use steward_api::Place;
+
+use super::output::Output;
+use crate::domain::action::ActionState;
+use crate::domain::command::Command;
+use crate::domain::event::TERMINAL;
+use crate::node::postgres::PrivatePostgres;
+use crate::node::{Runtime, Setup};
+use crate::store::Store;
+
+pub struct Session {
+    pub runtime: Arc<Runtime>,
+}
+
+impl Session {
+    /// Opens the database, private or configured, for as long as `work` takes.
+    pub async fn with(config: &Path, work: impl AsyncFnOnce(&Self) -> Result<ExitCode>) -> Result<ExitCode> {
+        let mut setup = Setup::load(config, super::wiring::channels)?;
+        let (options, private) = match database_url(&mut setup)? {
+            Some(url) => {
+                (url.parse::<PgConnectOptions>().context("the database's URL cannot be read")?, None)
+            }
+            None => {
+                let private = PrivatePostgres::open(&setup.host.path(&setup.settings.data_dir)).await?;
+                (private.options(), Some(private))
+            }
+        };
+        let outcome = async {
+            let store = Store::open(options).await?;
+            let outcome = work(&Self { runtime: Arc::new(setup.into_runtime(store.clone())) }).await;
+            store.close().await;
+            outcome
+        };
+        let outcome = outcome.await;
+        if let Some(private) = private {
+            private.close().await;
+        }
+        outcome
+    }
+
+    pub async fn has_node(&self) -> Result<bool> {
+        Ok(self.runtime.store().begin("node.find").await?.live_nodes().await? > 0)
+    }
+
+    pub async fn command(&self, words: &str, command: &Command, output: Output) -> Result<ExitCode> {
+        let has_node = self.has_node().await?;
+        // With no node to follow the files, an edit would otherwise go unseen by this very command.
+        if !has_node && let Ok(files) = self.runtime.read_files() {
+            self.runtime.offer(&files, false).await?;
+        }
+        let action = self.runtime.intake.command(&Place::new(TERMINAL, "cli"), words, command).await?;
+        self.runtime.store().ring_others().await?;
+        let note = action.note.as_deref().unwrap_or_default();
+        if action.state != ActionState::Succeeded {
+            return Ok(output.fail(note));
+        }
+        if !has_node && action.call.risk > steward_api::Risk::Read {
+            eprintln!("No node is running, so what follows from this waits for `steward run`.");
+        }
+        Ok(output.print(note, &action.result.clone().unwrap_or_default()))
+    }
+}
+
+fn database_url(setup: &mut Setup) -> Result<Option<String>> {
+    match setup.settings.database_url.clone() {
+        Some(secret) => Ok(Some(setup.host.credential("database_url", secret).reveal()?)),
+        None => Ok(std::env::var("DATABASE_URL").ok().filter(|url| !url.trim().is_empty())),
+    }
+}

@@ -1,0 +1,50 @@
+//! Makes a channel out of each section of `steward.toml` that configures one.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Deserialize;
+use steward_api::{Channel, Host};
+
+use crate::config::Sections;
+use crate::domain::mistake::Mistake;
+
+#[derive(Deserialize)]
+struct Configured {
+    #[cfg(feature = "github")]
+    github: Option<steward_github::Config>,
+    #[cfg(feature = "email")]
+    email: Option<BTreeMap<String, steward_email::Config>>,
+    #[serde(default)]
+    webhooks: BTreeMap<String, steward_http::WebhookConfig>,
+}
+
+pub fn channels(sections: &Sections, host: &mut Host) -> Result<Vec<Channel>, Mistake> {
+    let configured: Configured = sections.parse()?;
+    let made = [
+        #[cfg(feature = "github")]
+        ("github", configured.github.map(|config| config.channel(host))),
+        #[cfg(feature = "email")]
+        ("email", configured.email.map(|mailboxes| steward_email::channel(mailboxes, host))),
+        ("webhooks", Some(steward_http::webhooks(configured.webhooks, host))),
+    ];
+
+    let present: toml::Table = sections.parse()?;
+    let left_out =
+        |name: &&str| present.contains_key(*name) && !made.iter().any(|(section, _)| section == name);
+    if let Some(section) = ["github", "email"].into_iter().find(left_out) {
+        return Err(sections
+            .mistake(section, format!("this build of Steward was made without the `{section}` feature")));
+    }
+    let (mut channels, mut hooks) = (vec![steward_http::tools()], BTreeSet::new());
+    for (section, channel) in made {
+        let Some(channel) = channel.transpose().map_err(|why| sections.mistake(section, why))? else {
+            continue;
+        };
+        if let Some(taken) = channel.hooks.keys().find(|name| !hooks.insert(name.to_string())) {
+            return Err(sections
+                .mistake(section, format!("/hooks/{taken} is another channel's; choose another name")));
+        }
+        channels.push(channel);
+    }
+    Ok(channels)
+}

@@ -1,0 +1,194 @@
+//! Checks a whole set of definitions: each file, and every name that one mentions.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use super::Files;
+use crate::domain::definition::{Definition, Kind};
+use crate::domain::event::TERMINAL;
+use crate::domain::mistake::{Mistake, unknown};
+use crate::domain::team::{ADMIN, Actor, OPERATOR, Team};
+
+/// Definitions may name a channel that this installation does not use yet.
+const CHANNELS: [&str; 4] = ["discord", "email", "github", "matrix"];
+
+/// What the configuration offers that definitions can refer to.
+#[derive(Clone)]
+pub struct Surroundings {
+    /// Each model, and whether it has a price.
+    pub models: BTreeMap<String, bool>,
+    pub tools: BTreeSet<String>,
+    /// Each channel that Steward can speak in, and whether it reaches a person privately.
+    pub voices: BTreeMap<String, bool>,
+}
+
+#[derive(Default)]
+pub struct Checked {
+    pub team: Team,
+    /// While there are any, the set is not published.
+    pub mistakes: Vec<Mistake>,
+    pub warnings: Vec<Mistake>,
+}
+
+pub fn check(files: &Files, around: &Surroundings) -> Checked {
+    let mut mistakes = files.mistakes.clone();
+    let parsed = files.sources.iter().filter_map(|(name, source)| {
+        let definition = Definition::parse(&files.paths[name].display().to_string(), source);
+        let definition = definition.map_err(|mistake| mistakes.push(mistake)).ok()?;
+        Some(Arc::new(Actor { name: name.clone(), version: 0, definition }))
+    });
+    let team = Team::new(0, parsed.collect::<Vec<_>>());
+
+    let (mut warnings, mut owners) = (Vec::new(), HashMap::new());
+    for actor in team.actors() {
+        let mut review =
+            Review { files, around, team: &team, actor, mistakes: &mut mistakes, warnings: &mut warnings };
+        review.roles();
+        review.grants();
+        match actor.definition.kind() {
+            Kind::Agent => review.agent(),
+            Kind::Person => review.person(&mut owners),
+            Kind::Role => {}
+        }
+    }
+    Checked { team, mistakes, warnings }
+}
+
+struct Review<'a> {
+    files: &'a Files,
+    around: &'a Surroundings,
+    team: &'a Team,
+    actor: &'a Actor,
+    mistakes: &'a mut Vec<Mistake>,
+    warnings: &'a mut Vec<Mistake>,
+}
+
+impl Review<'_> {
+    fn roles(&mut self) {
+        for role in &self.actor.definition.roles {
+            self.expect(self.actor.definition.line("roles"), role, "role", &[Kind::Role]);
+        }
+    }
+
+    fn grants(&mut self) {
+        for (line, rule) in self.actor.definition.rules() {
+            rule.of
+                .iter()
+                .for_each(|of| self.expect(line, of, "person or role", &[Kind::Person, Kind::Role]));
+            let asked: BTreeSet<_> = rule.of.iter().flat_map(|of| self.team.people(of)).collect();
+            if !rule.of.is_empty() && asked.len() < rule.quorum {
+                let (needed, named) = (rule.quorum, asked.len());
+                self.warn(line, format!("this needs {needed} to approve, but `of` covers {named} people"));
+            }
+            let tools = || self.around.tools.iter().map(String::as_str);
+            for pattern in rule.tools.iter().filter(|pattern| !tools().any(|tool| pattern.matches(tool))) {
+                let family = pattern.as_str().split('.').next().unwrap_or_default();
+                let complaint = unknown("tool", pattern.as_str(), tools());
+                if CHANNELS.contains(&family) && !self.around.voices.contains_key(family) {
+                    self.warn(line, format!("`{pattern}` matches no tool until [{family}] is configured"));
+                } else if rule.effect == crate::domain::grant::Effect::Allow {
+                    self.warn(line, complaint);
+                } else {
+                    // A misspelt restriction would leave a wider grant in force.
+                    self.fail(line, complaint);
+                }
+            }
+        }
+    }
+
+    fn agent(&mut self) {
+        let definition = &self.actor.definition;
+        self.expect(
+            definition.line("manager"),
+            definition.manager(),
+            "person or role",
+            &[Kind::Person, Kind::Role],
+        );
+        for model in definition.models() {
+            match self.around.models.get(model) {
+                None => {
+                    let complaint = unknown("model", model, self.around.models.keys().map(String::as_str));
+                    self.fail(
+                        definition.line("model"),
+                        format!("{complaint} (steward.toml has no [models.{model}])"),
+                    );
+                }
+                Some(false) if definition.budget.usd.is_some() => {
+                    let fix = format!("a budget in dollars needs a `price` in [models.{model}]");
+                    self.fail(definition.line("budget"), fix);
+                }
+                Some(_) => {}
+            }
+        }
+        for (line, interest) in definition.interests() {
+            let channel = interest.post_to.as_ref().map(|place| place.channel());
+            channel.into_iter().for_each(|channel| self.speaks_in(line, channel));
+        }
+    }
+
+    fn person(&mut self, owners: &mut HashMap<String, String>) {
+        let definition = &self.actor.definition;
+        for (channel, name) in definition.accounts() {
+            let line = definition.line("accounts");
+            if !CHANNELS.contains(&channel) {
+                self.fail(line, unknown("channel", channel, CHANNELS));
+            } else if name.is_empty() || name.contains(|c: char| c.is_whitespace() || "<>,".contains(c)) {
+                self.fail(line, format!("`{name}` is not an account; write the bare login or address"));
+            } else if channel == "email" && !name.contains('@') {
+                self.fail(line, format!("`{name}` is not a mail address"));
+            }
+            let earlier = owners.insert(format!("{channel}:{name}"), self.actor.name.clone());
+            if let Some(other) = earlier.filter(|other| *other != self.actor.name) {
+                self.fail(
+                    line,
+                    format!("{channel}:{name} belongs to {other} too; an account is one person's"),
+                );
+            }
+        }
+        for channel in &definition.reach {
+            let line = definition.line("reach");
+            self.speaks_in(line, channel);
+            if CHANNELS.contains(&channel.as_str())
+                && !definition.accounts().any(|(theirs, _)| theirs == channel)
+            {
+                self.fail(line, format!("`reach` names {channel}, so `accounts` needs `{channel}:`"));
+            } else if self.around.voices.get(channel) == Some(&false) {
+                self.warn(
+                    line,
+                    format!("{channel} has no private messages, so requests appear only in the thread"),
+                );
+            }
+        }
+    }
+
+    fn speaks_in(&mut self, line: usize, channel: &str) {
+        if !CHANNELS.contains(&channel) && channel != TERMINAL {
+            self.fail(line, unknown("channel", channel, CHANNELS));
+        } else if !self.around.voices.contains_key(channel) && channel != TERMINAL {
+            self.warn(line, format!("nothing is sent there until [{channel}] is configured"));
+        }
+    }
+
+    fn expect(&mut self, line: usize, name: &str, what: &str, kinds: &[Kind]) {
+        match self.team.kind(name) {
+            Some(kind) if kinds.contains(&kind) => {}
+            Some(kind) => self.fail(line, format!("`{name}` is {}; name a {what}", kind.with_article())),
+            // Its own file is broken, and says so.
+            None if self.files.paths.contains_key(name) => {}
+            None => {
+                let names = self.team.actors().map(|actor| actor.name.as_str()).chain([OPERATOR, ADMIN]);
+                let known =
+                    names.filter(|name| self.team.kind(name).is_some_and(|kind| kinds.contains(&kind)));
+                self.fail(line, format!("{} (there is no {name}.md)", unknown(what, name, known)));
+            }
+        }
+    }
+
+    fn fail(&mut self, line: usize, message: String) {
+        self.mistakes.push(Mistake::new(self.files.paths[&self.actor.name].display(), line, message));
+    }
+
+    fn warn(&mut self, line: usize, message: String) {
+        self.warnings.push(Mistake::new(self.files.paths[&self.actor.name].display(), line, message));
+    }
+}

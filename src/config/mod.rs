@@ -1,0 +1,9 @@
+//! Reading `steward.toml` and the folder of definitions, and checking them against each other.
+
+mod check;
+mod files;
+mod settings;
+
+pub use self::check::{Surroundings, check};
+pub use self::files::Files;
+pub use self::settings::{ModelSettings, Price, Sections, Settings};

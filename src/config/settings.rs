@@ -1,0 +1,214 @@
+//! `steward.toml`: the infrastructure.
+
+use std::collections::BTreeMap;
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::num::{NonZeroU16, NonZeroU32};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde::de::{DeserializeOwned, Error, IgnoredAny};
+use serde::{Deserialize, Deserializer};
+use steward_api::{Audience, Secret};
+use toml::Spanned;
+
+use crate::domain::mistake::Mistake;
+use crate::domain::pattern::Pattern;
+use crate::domain::units::Span;
+use crate::domain::written;
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    /// What people mention.
+    #[serde(deserialize_with = "handle")]
+    pub name: String,
+    pub agents: PathBuf,
+    pub data_dir: PathBuf,
+    #[serde(deserialize_with = "address")]
+    pub listen: SocketAddr,
+    pub database_url: Option<Secret>,
+    pub models: BTreeMap<String, ModelSettings>,
+    places: BTreeMap<String, Visibility>,
+    pub limits: Limits,
+
+    // Each adapter reads its own section: see `Sections`.
+    email: IgnoredAny,
+    github: IgnoredAny,
+    webhooks: IgnoredAny,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            name: "steward".into(),
+            agents: "agents".into(),
+            data_dir: ".steward".into(),
+            listen: ([127, 0, 0, 1], 8420).into(),
+            database_url: None,
+            models: BTreeMap::new(),
+            places: BTreeMap::new(),
+            limits: Limits::default(),
+            email: IgnoredAny,
+            github: IgnoredAny,
+            webhooks: IgnoredAny,
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ModelSettings {
+    pub provider: Spanned<String>,
+    pub model: String,
+    #[serde(default, deserialize_with = "web_url")]
+    pub url: Option<reqwest::Url>,
+    pub api_key: Option<Secret>,
+    pub price: Option<Price>,
+    pub max_tokens: Option<NonZeroU32>,
+    pub temperature: Option<f64>,
+    pub timeout: Option<Span>,
+}
+
+/// Dollars per million tokens.
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Price {
+    #[serde(deserialize_with = "dollars")]
+    pub input: f64,
+    #[serde(deserialize_with = "dollars")]
+    pub output: f64,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    concurrent_steps: Option<NonZeroU16>,
+}
+
+impl Limits {
+    /// How many agents one node lets think at once.
+    pub fn concurrent_steps(&self) -> usize {
+        self.concurrent_steps.map_or(32, |steps| steps.get().into())
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(transparent)]
+struct Visibility(#[serde(deserialize_with = "written::word")] Option<Reach>);
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Reach {
+    Public,
+    Team,
+}
+
+impl Settings {
+    /// The settings as they may be stored: with no comments, and no secret that is written out.
+    pub fn without_secrets(text: &str) -> String {
+        fn blot(table: &mut toml::Table) {
+            for (key, value) in table {
+                let is_secret = ["key", "password", "secret", "token", "database_url"]
+                    .iter()
+                    .any(|end| key.ends_with(end));
+                match value {
+                    toml::Value::String(text) if is_secret => *text = "[secret]".into(),
+                    toml::Value::Table(table) => blot(table),
+                    _ => {}
+                }
+            }
+        }
+        let mut table: toml::Table = text.parse().unwrap_or_default();
+        blot(&mut table);
+        table.to_string()
+    }
+
+    /// The audiences that `[places]` states, the most specific first.
+    pub fn places(&self, sections: &Sections) -> Result<Vec<(Pattern, Audience)>, Mistake> {
+        let mut places = Vec::new();
+        for (place, Visibility(reach)) in &self.places {
+            let pattern: Pattern = place.parse().map_err(|why| sections.mistake("places", why))?;
+            places.push((
+                pattern,
+                if matches!(reach, Some(Reach::Team)) { Audience::Team } else { Audience::Public },
+            ));
+        }
+        places.sort_by_key(|(pattern, _)| std::cmp::Reverse(pattern.closeness()));
+        Ok(places)
+    }
+}
+
+/// The text of `steward.toml`, from which each owner reads its own sections.
+pub struct Sections {
+    file: PathBuf,
+    text: String,
+}
+
+impl Sections {
+    pub fn read(file: &Path) -> Result<Self> {
+        let text = std::fs::read_to_string(file).with_context(|| match file.exists() {
+            true => format!("cannot read {}", file.display()),
+            false => format!("there is no {}; run `steward init`, or pass --config FILE", file.display()),
+        })?;
+        Ok(Self { file: file.into(), text: crate::domain::definition::tidy(&text) })
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// The folder that paths in the file are relative to.
+    pub fn dir(&self) -> &Path {
+        self.file.parent().unwrap_or(Path::new(""))
+    }
+
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Mistake> {
+        toml::from_str(&self.text).map_err(|error| {
+            let line = self.line_at(error.span().map_or(0, |span| span.start));
+            Mistake::from_serde(self.file.display(), line, error.message())
+        })
+    }
+
+    /// A mistake in the value that starts at this byte.
+    pub fn mistake_at(&self, byte: usize, message: String) -> Mistake {
+        Mistake::new(self.file.display(), self.line_at(byte), message)
+    }
+
+    /// A mistake somewhere in a top-level section.
+    pub fn mistake(&self, section: &str, message: String) -> Mistake {
+        let keys: BTreeMap<Spanned<String>, IgnoredAny> = self.parse().unwrap_or_default();
+        let start = keys.keys().find(|key| key.get_ref() == section).map_or(0, |key| key.span().start);
+        self.mistake_at(start, message)
+    }
+
+    fn line_at(&self, byte: usize) -> usize {
+        self.text.bytes().take(byte).filter(|byte| *byte == b'\n').count() + 1
+    }
+}
+
+fn handle<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
+    let name = String::deserialize(from)?.trim().trim_start_matches('@').to_lowercase();
+    super::files::check_name(&name).map(|()| name).map_err(D::Error::custom)
+}
+
+fn address<'de, D: Deserializer<'de>>(from: D) -> Result<SocketAddr, D::Error> {
+    let text = String::deserialize(from)?;
+    let found = text.trim().to_socket_addrs().ok().and_then(|mut found| found.next());
+    found.ok_or_else(|| {
+        D::Error::custom(format!("`{text}` is not an address; write one like `127.0.0.1:8420`"))
+    })
+}
+
+/// With a closing slash, so that paths are joined beneath it.
+fn web_url<'de, D: Deserializer<'de>>(from: D) -> Result<Option<reqwest::Url>, D::Error> {
+    let text = String::deserialize(from)?;
+    let url = reqwest::Url::parse(&format!("{}/", text.trim().trim_end_matches('/'))).ok();
+    let wrong =
+        || D::Error::custom(format!("`{text}` is not a URL; write one like `http://127.0.0.1:8080/v1`"));
+    url.filter(|url| ["http", "https"].contains(&url.scheme())).map(Some).ok_or_else(wrong)
+}
+
+fn dollars<'de, D: Deserializer<'de>>(from: D) -> Result<f64, D::Error> {
+    let price = Some(f64::deserialize(from)?).filter(|price| price.is_finite() && *price >= 0.0);
+    price.ok_or_else(|| D::Error::custom("a price is dollars per million tokens, and not negative"))
+}

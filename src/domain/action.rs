@@ -1,0 +1,199 @@
+//! One call of one tool by one actor, and its life.
+
+use std::fmt;
+
+use chrono::{DateTime, Utc};
+use serde::Serialize;
+use serde_json::Value;
+use steward_api::{Audience, Author, Place, Risk};
+
+use super::id::{ActionId, EventId, TaskId};
+use super::team::SYSTEM;
+
+/// An agent's words in its own place.
+pub const REPLY: &str = "reply";
+/// The runtime's words, anywhere.
+pub const NOTICE: &str = "notice";
+/// The sign that a message was seen.
+pub const ACKNOWLEDGE: &str = "acknowledge";
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, sqlx::Type)]
+#[serde(rename_all = "snake_case")]
+#[sqlx(type_name = "text", rename_all = "snake_case")]
+pub enum ActionState {
+    /// It needs an approval, and its preview is being fetched.
+    Proposed,
+    AwaitingApproval,
+    Ready,
+    /// It may have left.
+    Sent,
+    Succeeded,
+    Failed,
+    Partial,
+    Unknown,
+    Denied,
+    Shadowed,
+    Cancelled,
+}
+
+impl ActionState {
+    /// Whether a worker has something to do for it.
+    pub fn is_queued(self) -> bool {
+        matches!(self, Self::Proposed | Self::Ready | Self::Sent)
+    }
+}
+
+/// What a later read of the world showed.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, sqlx::Type)]
+#[serde(rename_all = "snake_case")]
+#[sqlx(type_name = "text", rename_all = "snake_case")]
+pub enum Verification {
+    Checking,
+    Verified,
+    Contradicted,
+    Unverified,
+}
+
+macro_rules! display_as_stored {
+    ($($type:ty),*) => {$(
+        impl fmt::Display for $type {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                let word = serde_json::to_value(self).map_err(|_| fmt::Error)?;
+                f.write_str(word.as_str().ok_or(fmt::Error)?)
+            }
+        }
+    )*};
+}
+
+display_as_stored!(
+    ActionState,
+    Verification,
+    super::task::TaskState,
+    super::approval::ApprovalState,
+    super::schedule::SlotOutcome
+);
+
+/// What somebody wants done. The gate rules on exactly this, and it never changes.
+#[derive(Clone, Debug, PartialEq, sqlx::FromRow)]
+pub struct Proposal {
+    pub actor: String,
+    pub tool: String,
+    pub args: Value,
+    #[sqlx(try_from = "String")]
+    pub risk: Risk,
+    pub resources: Vec<String>,
+}
+
+/// Where an action came from.
+#[derive(Clone, Debug, sqlx::FromRow)]
+pub struct Origin {
+    /// Where it is talked about; for a post, where it goes.
+    #[sqlx(try_from = "String")]
+    pub place: Place,
+    pub task: Option<TaskId>,
+    pub wakeup: Option<i32>,
+    pub cause: Option<EventId>,
+    pub depth: i32,
+    /// What the agent said as it proposed it.
+    pub why: Option<String>,
+    /// What a notice is about, so that it is not said over and over.
+    pub topic: Option<String>,
+    /// The person that a notice is for.
+    pub addressee: Option<String>,
+}
+
+impl Origin {
+    pub fn at(place: Place) -> Self {
+        Self {
+            place,
+            task: None,
+            wakeup: None,
+            cause: None,
+            depth: 0,
+            why: None,
+            topic: None,
+            addressee: None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, sqlx::FromRow)]
+pub struct Action {
+    pub id: ActionId,
+    #[sqlx(flatten)]
+    pub call: Proposal,
+    #[sqlx(flatten)]
+    pub origin: Origin,
+    pub marker: String,
+    /// Actions in one lane leave one at a time, in order.
+    pub lane: String,
+    pub created_at: DateTime<Utc>,
+
+    pub state: ActionState,
+    /// Why it is in that state. For a command, its answer.
+    pub note: Option<String>,
+    pub due_at: DateTime<Utc>,
+    pub attempts: i32,
+    /// How often it was sent again after an attempt with no outcome.
+    pub repeats: i32,
+    pub sent_at: Option<DateTime<Utc>>,
+    /// The latest attempt may not leave after this.
+    pub deadline: Option<DateTime<Utc>>,
+    pub result: Option<Value>,
+    #[sqlx(json)]
+    pub authors: Vec<Author>,
+    #[sqlx(json)]
+    pub audience: Audience,
+    pub verification: Option<Verification>,
+    pub looks: i32,
+    pub evidence: Option<Value>,
+    /// Its task has had a result for it, so further news arrives as an event.
+    pub reported: bool,
+    /// Its task was stopped, so it is never sent again.
+    pub stopped: bool,
+    pub updated_at: DateTime<Utc>,
+}
+
+/// What a built-in tool did: in words for people, and as data. The error is a refusal, in words.
+pub type Done = Result<(String, Value), String>;
+
+/// What an action means for the task that waits on it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Progress {
+    /// Its outcome is moments away.
+    Running,
+    /// It waits for a person or a service, for who knows how long.
+    Pending,
+    Over,
+}
+
+impl Action {
+    pub fn progress(&self) -> Progress {
+        match self.state {
+            ActionState::AwaitingApproval => Progress::Pending,
+            state if state.is_queued() && self.due_at > self.updated_at => Progress::Pending,
+            state if state.is_queued() => Progress::Running,
+            _ if self.verification == Some(Verification::Checking) && self.looks == 0 => Progress::Running,
+            _ => Progress::Over,
+        }
+    }
+
+    pub fn went_well(&self) -> bool {
+        self.state == ActionState::Succeeded && self.verification != Some(Verification::Contradicted)
+    }
+
+    pub fn is_system(&self) -> bool {
+        self.call.actor == SYSTEM
+    }
+
+    /// Whether a person typed it.
+    pub fn is_command(&self) -> bool {
+        self.origin.task.is_none() && !self.is_system()
+    }
+}
+
+/// Unguessable lower-case letters and digits, five bits to each.
+pub fn random_word(length: usize) -> String {
+    const ALPHABET: &[u8; 32] = b"abcdefghijklmnopqrstuvwxyz234567";
+    (0..length).map(|_| char::from(ALPHABET[rand::random_range(..ALPHABET.len())])).collect()
+}

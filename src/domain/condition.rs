@@ -1,0 +1,114 @@
+//! The CEL conditions of grants and interests.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::str::FromStr;
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+
+use cel::{Context, Env, Program};
+use serde_json::Value;
+
+use super::mistake::unknown;
+use super::written::as_text;
+
+const LONGEST: usize = 2000;
+const DEEPEST: usize = 16;
+
+#[derive(Clone)]
+pub struct Condition {
+    source: String,
+    program: Arc<Program>,
+}
+
+impl Condition {
+    /// Evaluates it with each field of `variables` as a variable.
+    pub fn holds(&self, variables: &Value) -> Result<bool, String> {
+        static STANDARD: LazyLock<Arc<Env>> = LazyLock::new(|| Arc::new(Env::stdlib()));
+        let mut context = Context::with_env(STANDARD.clone());
+        for (name, value) in variables.as_object().into_iter().flatten() {
+            context.add_variable_from_value(name, to_cel(value));
+        }
+        match self.program.execute(&context) {
+            Ok(cel::Value::Bool(holds)) => Ok(holds),
+            Ok(_) => Err("it is neither true nor false".into()),
+            Err(error) => Err(error.to_string()),
+        }
+    }
+
+    /// Fails if it uses a variable that will not be there.
+    pub fn uses_only(&self, known: &[&str]) -> Result<(), String> {
+        const TYPES: [&str; 10] =
+            ["bool", "bytes", "double", "int", "list", "map", "null_type", "string", "type", "uint"];
+        // Macros such as `all(a, …)` bind variables of their own.
+        let compact: String = self.source.split_whitespace().collect();
+        let bound = |name: &str| name.starts_with(['@', '_']) || compact.contains(&format!("({name},"));
+        let references = self.program.references();
+        let mut used = references.variables().into_iter();
+        match used.find(|name| !known.contains(name) && !TYPES.contains(name) && !bound(name)) {
+            Some(name) => Err(format!(
+                "in the condition, {}; text needs quotes",
+                unknown("name", name, known.iter().copied())
+            )),
+            None => Ok(()),
+        }
+    }
+}
+
+/// Whole numbers become `int`, as CEL's own literals are, so that `args.n + 1` works.
+fn to_cel(value: &Value) -> cel::Value {
+    match value {
+        Value::Null => cel::Value::Null,
+        Value::Bool(flag) => cel::Value::Bool(*flag),
+        Value::Number(number) => number
+            .as_i64()
+            .map_or_else(|| cel::Value::Float(number.as_f64().unwrap_or(f64::NAN)), cel::Value::Int),
+        Value::String(text) => text.as_str().into(),
+        Value::Array(items) => items.iter().map(to_cel).collect::<Vec<_>>().into(),
+        Value::Object(fields) => {
+            fields.iter().map(|(key, value)| (key.clone(), to_cel(value))).collect::<HashMap<_, _>>().into()
+        }
+    }
+}
+
+impl FromStr for Condition {
+    type Err = String;
+
+    fn from_str(source: &str) -> Result<Self, String> {
+        // Grants are read from their rows for every ruling, and compiling is by far the slowest part.
+        static COMPILED: LazyLock<Mutex<HashMap<String, Arc<Program>>>> = LazyLock::new(Mutex::default);
+        let mut compiled = COMPILED.lock().unwrap_or_else(PoisonError::into_inner);
+        if !compiled.contains_key(source) {
+            compiled.insert(source.into(), Arc::new(compile(source)?));
+        }
+        Ok(Self { source: source.into(), program: compiled[source].clone() })
+    }
+}
+
+fn compile(source: &str) -> Result<Program, String> {
+    let depths = source.bytes().scan(0usize, |depth, byte| {
+        *depth =
+            depth.saturating_add_signed(b"([{".contains(&byte) as isize - b")]}".contains(&byte) as isize);
+        Some(*depth)
+    });
+    if source.len() > LONGEST || depths.max() > Some(DEEPEST) {
+        return Err(format!("a condition may be {LONGEST} characters long and {DEEPEST} brackets deep"));
+    }
+    Program::compile(source).map_err(|errors| {
+        let first = errors.errors.first().map_or("", |error| &error.msg);
+        format!("`{source}` is not a CEL condition ({first}); write one like `args.count <= 3`")
+    })
+}
+
+impl fmt::Display for Condition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.source)
+    }
+}
+
+impl fmt::Debug for Condition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}", self.source)
+    }
+}
+
+as_text!(Condition);

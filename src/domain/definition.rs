@@ -1,0 +1,224 @@
+//! One Markdown file: an agent, a person or a role.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU16;
+
+use chrono_tz::Tz;
+use serde::{Deserialize, Serialize};
+use serde_saphyr::{Spanned, UserMessageFormatter};
+use steward_api::{Risk, one_or_many};
+
+use super::grant::{Rule, WrittenRule};
+use super::interest::Interest;
+use super::mistake::Mistake;
+use super::units::Rate;
+use super::written;
+
+const DEFAULT_STEPS: u16 = 40;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    #[default]
+    Agent,
+    Person,
+    Role,
+}
+
+impl Kind {
+    pub fn with_article(self) -> &'static str {
+        match self {
+            Self::Agent => "an agent",
+            Self::Person => "a person",
+            Self::Role => "a role",
+        }
+    }
+
+    fn takes(self, key: &str) -> bool {
+        match key {
+            "kind" | "description" | "grants" => true,
+            "roles" | "timezone" => self != Self::Role,
+            "accounts" | "reach" => self == Self::Person,
+            _ => self == Self::Agent,
+        }
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "lines of `key: value`")]
+pub struct Definition {
+    #[serde(deserialize_with = "written::word")]
+    kind: Option<Kind>,
+    pub description: Option<String>,
+    #[serde(deserialize_with = "written::name")]
+    manager: Option<String>,
+    #[serde(deserialize_with = "written::names")]
+    model: Vec<String>,
+    #[serde(deserialize_with = "one_or_many")]
+    on: Vec<Spanned<Interest>>,
+    #[serde(deserialize_with = "one_or_many")]
+    grants: Vec<Spanned<WrittenRule>>,
+    pub budget: Budget,
+    #[serde(deserialize_with = "written::word")]
+    autonomy: Option<Risk>,
+    #[serde(deserialize_with = "written::names")]
+    pub roles: Vec<String>,
+    accounts: BTreeMap<String, Names>,
+    #[serde(deserialize_with = "written::names")]
+    pub reach: Vec<String>,
+    #[serde(deserialize_with = "written::zone")]
+    timezone: Option<Tz>,
+
+    /// The body: an agent's instructions.
+    #[serde(skip)]
+    pub body: String,
+    #[serde(skip)]
+    key_lines: BTreeMap<String, usize>,
+}
+
+#[derive(Deserialize)]
+#[serde(transparent)]
+struct Names(#[serde(deserialize_with = "written::names")] Vec<String>);
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a budget such as `{ usd: 5/day, steps: 40 }`")]
+pub struct Budget {
+    pub usd: Option<Rate>,
+    steps: Option<NonZeroU16>,
+}
+
+impl Budget {
+    /// The most steps in one wake-up.
+    pub fn steps(&self) -> i32 {
+        self.steps.map_or(DEFAULT_STEPS, u16::from).into()
+    }
+}
+
+/// The same text however an editor saved it. Lines keep their numbers.
+pub fn tidy(source: &str) -> String {
+    let source = source.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+    let lines: Vec<_> = source.trim_end().split(['\n', '\r']).map(str::trim_end).collect();
+    lines.join("\n") + "\n"
+}
+
+impl Definition {
+    /// Reads a [tidied](tidy) file. Names that it mentions are checked with the rest of its set.
+    pub fn parse(file: &str, source: &str) -> Result<Self, Mistake> {
+        let lines: Vec<_> = source.lines().collect();
+        let opening = lines.iter().position(|line| !line.is_empty()).unwrap_or(0);
+        if lines.get(opening) != Some(&"---") {
+            let fix = "a definition starts with its settings between two lines of `---`";
+            return Err(Mistake::new(file, opening + 1, fix));
+        }
+        let Some(closing) = (opening + 1..lines.len()).find(|at| lines[*at] == "---") else {
+            return Err(Mistake::new(file, opening + 1, "these settings never end; close them with `---`"));
+        };
+
+        let yaml = lines[..closing].join("\n");
+        let parsed: Option<Self> = serde_saphyr::from_str(&yaml).map_err(|e| mistake(file, &lines, &e))?;
+        let mut definition = parsed.unwrap_or_default();
+        definition.body = lines[closing + 1..].join("\n").trim().to_owned();
+        let keys: Option<Keys> = serde_saphyr::from_str(&yaml).map_err(|e| mistake(file, &lines, &e))?;
+        definition.key_lines = keys.unwrap_or_default().0;
+
+        let kind = definition.kind();
+        match definition.key_lines.iter().find(|(key, _)| !kind.takes(key)) {
+            Some((key, line)) => {
+                let fix = format!("{} has no `{key}`; remove it, or change `kind`", kind.with_article());
+                Err(Mistake::new(file, *line, fix))
+            }
+            None => Ok(definition),
+        }
+    }
+
+    pub fn kind(&self) -> Kind {
+        self.kind.unwrap_or_default()
+    }
+
+    pub fn manager(&self) -> &str {
+        self.manager.as_deref().unwrap_or(super::team::OPERATOR)
+    }
+
+    /// In order of preference.
+    pub fn models(&self) -> Vec<&str> {
+        if self.model.is_empty() { vec!["default"] } else { self.model.iter().map(String::as_str).collect() }
+    }
+
+    pub fn autonomy(&self) -> Risk {
+        self.autonomy.unwrap_or(Risk::Critical)
+    }
+
+    pub fn zone(&self) -> Tz {
+        self.timezone.unwrap_or(Tz::UTC)
+    }
+
+    /// Each account as its channel and its name there.
+    pub fn accounts(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.accounts.iter().flat_map(|(channel, names)| {
+            // People write a login the way they mention it.
+            names.0.iter().map(|name| match name.strip_prefix('@') {
+                Some(login) if !login.contains(':') => (channel.as_str(), login),
+                _ => (channel.as_str(), name.as_str()),
+            })
+        })
+    }
+
+    /// Each with its line.
+    pub fn interests(&self) -> impl Iterator<Item = (usize, &Interest)> {
+        self.on.iter().map(|item| (self.item_line(item, "on"), &item.value))
+    }
+
+    /// Each with its line.
+    pub fn rules(&self) -> impl Iterator<Item = (usize, &Rule)> {
+        self.grants.iter().map(|item| (self.item_line(item, "grants"), &item.value.0))
+    }
+
+    pub fn line(&self, key: &str) -> usize {
+        self.key_lines.get(key).copied().unwrap_or(1)
+    }
+
+    /// A single value that stands for a list has no position of its own.
+    fn item_line<T>(&self, item: &Spanned<T>, key: &str) -> usize {
+        (item.referenced.line() as usize).max(self.line(key))
+    }
+}
+
+/// The line of each top-level key.
+#[derive(Default)]
+struct Keys(BTreeMap<String, usize>);
+
+impl<'de> Deserialize<'de> for Keys {
+    fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        from.deserialize_map(Self::default())
+    }
+}
+
+impl<'de> serde::de::Visitor<'de> for Keys {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("lines of `key: value`")
+    }
+
+    fn visit_map<A: serde::de::MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some((key, serde::de::IgnoredAny)) = map.next_entry::<Spanned<String>, _>()? {
+            self.0.insert(key.value, key.referenced.line() as usize);
+        }
+        Ok(self)
+    }
+}
+
+fn mistake(file: &str, lines: &[&str], error: &serde_saphyr::Error) -> Mistake {
+    let number = error.location().map_or(1, |at| at.line() as usize).max(1);
+    let message = error.without_snippet().render_with_formatter(&UserMessageFormatter);
+    let message = message.rsplit_once(" at line ").map_or(&*message, |(message, _)| message);
+    let mut mistake = Mistake::from_serde(file, number, message);
+
+    let line = lines.get(number - 1).copied().unwrap_or_default();
+    if line.trim_start_matches(' ').starts_with('\t') {
+        mistake.message = "this line is indented with a tab; use spaces".into();
+    } else if [": *", ": @", ": !", "[*", ", *", "- *"].iter().any(|start| line.contains(start)) {
+        mistake.message += "; a value that starts with `*`, `@` or `!` needs quotes";
+    }
+    mistake
+}

@@ -1,0 +1,85 @@
+//! Events as they are stored.
+
+use chrono::{DateTime, Utc};
+use serde_json::{Value, json};
+use steward_api::{Audience, Author, Place};
+
+use super::id::{ActionId, EventId};
+
+/// The channel of `steward chat` and the other commands. Whoever is there is the operator.
+pub const TERMINAL: &str = "terminal";
+
+#[derive(Clone, Debug, sqlx::FromRow)]
+pub struct Event {
+    /// Set when it is stored.
+    pub id: EventId,
+    pub kind: String,
+    pub time: DateTime<Utc>,
+    #[sqlx(try_from = "String")]
+    pub place: Place,
+    #[sqlx(json)]
+    pub audience: Audience,
+    pub resource: String,
+    #[sqlx(json(nullable))]
+    pub author: Option<Author>,
+    /// A person or agent by name, or an unlinked account as `channel:name`.
+    pub actor: Option<String>,
+    /// False if the words in it are a stranger's.
+    pub trusted: bool,
+    pub summary: String,
+    /// What its author wrote.
+    pub text: Option<String>,
+    pub data: Value,
+    pub reference: Option<Value>,
+    /// The action that led to it.
+    pub cause: Option<ActionId>,
+    /// How many actions lie between it and an event from outside.
+    pub depth: i32,
+}
+
+impl Event {
+    /// One that the runtime raises itself.
+    pub fn internal(
+        kind: &str,
+        time: DateTime<Utc>,
+        place: Place,
+        audience: Audience,
+        summary: String,
+    ) -> Self {
+        Self {
+            id: EventId(0),
+            kind: kind.into(),
+            time,
+            resource: place.rest().into(),
+            place,
+            audience,
+            author: None,
+            actor: None,
+            trusted: true,
+            summary,
+            text: None,
+            data: json!({}),
+            reference: None,
+            cause: None,
+            depth: 0,
+        }
+    }
+
+    /// What an interest's condition sees.
+    pub fn variables(&self) -> Value {
+        json!({ "event": {
+            "type": self.kind,
+            "place": self.place,
+            "resource": self.resource,
+            "author": self.actor,
+            "trust": if self.trusted { "member" } else { "stranger" },
+            "text": self.text.as_deref().unwrap_or_default(),
+            "data": self.data,
+        } })
+    }
+
+    /// Who or what it is from, in a word.
+    pub fn source(&self) -> &str {
+        self.actor.as_deref().unwrap_or(&self.kind)
+    }
+}

@@ -1,0 +1,155 @@
+//! Authority: which tools, on what, under what condition.
+
+use chrono::NaiveDate;
+use serde::{Deserialize, Serialize};
+use steward_api::one_or_many;
+
+use super::condition::Condition;
+use super::id::GrantId;
+use super::pattern::Pattern;
+use super::units::{Rate, Span};
+use super::written;
+
+#[derive(Clone, Debug, sqlx::FromRow)]
+pub struct Grant {
+    pub id: GrantId,
+    /// An actor or a role.
+    pub holder: String,
+    /// The grant that it was given out of. It is good only while that one would allow the action too.
+    pub parent: Option<GrantId>,
+    #[sqlx(json)]
+    pub rule: Rule,
+    /// Where the holder's definition states it.
+    pub line: Option<i32>,
+    /// How often the acting actor has used it within the period of its limit.
+    #[sqlx(default)]
+    pub uses: i64,
+}
+
+impl Grant {
+    /// Such as `G-4 (release.md:12)`.
+    pub fn cite(&self) -> String {
+        match self.line {
+            Some(line) => format!("{} ({}.md:{line})", self.id, self.holder),
+            None => self.id.to_string(),
+        }
+    }
+}
+
+/// In rising order of strictness.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Effect {
+    Allow,
+    Ask,
+    Deny,
+}
+
+/// What a grant says. Stored as JSON, so a new field needs a default.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Rule {
+    pub effect: Effect,
+    pub tools: Vec<Pattern>,
+    pub scope: Vec<Pattern>,
+    pub condition: Option<Condition>,
+    pub limit: Option<Rate>,
+    /// What holds when the condition or the limit does not.
+    pub otherwise: Option<Effect>,
+    /// The last day on which it holds, in UTC.
+    pub until: Option<NaiveDate>,
+    /// Who is asked. Empty means the manager.
+    pub of: Vec<String>,
+    pub quorum: usize,
+    pub within: Option<Span>,
+    pub tainted_ok: bool,
+}
+
+/// A grant as a definition writes it.
+#[derive(Deserialize)]
+#[serde(try_from = "Keys")]
+pub struct WrittenRule(pub Rule);
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Waived {
+    Ok,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a grant such as `allow: github.comment`")]
+struct Keys {
+    #[serde(deserialize_with = "one_or_many")]
+    allow: Vec<Pattern>,
+    #[serde(deserialize_with = "one_or_many")]
+    ask: Vec<Pattern>,
+    #[serde(deserialize_with = "one_or_many")]
+    deny: Vec<Pattern>,
+    #[serde(deserialize_with = "scope")]
+    scope: Vec<Pattern>,
+    #[serde(rename = "if", deserialize_with = "written::parsed")]
+    condition: Option<Condition>,
+    #[serde(deserialize_with = "written::parsed")]
+    limit: Option<Rate>,
+    #[serde(deserialize_with = "written::word")]
+    otherwise: Option<Effect>,
+    #[serde(deserialize_with = "written::date")]
+    until: Option<NaiveDate>,
+    #[serde(deserialize_with = "written::names")]
+    of: Vec<String>,
+    quorum: Option<std::num::NonZeroUsize>,
+    within: Option<Span>,
+    #[serde(deserialize_with = "written::word")]
+    tainted: Option<Waived>,
+}
+
+/// A scope that was left blank must not come to mean everything.
+pub fn scope<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Vec<Pattern>, D::Error> {
+    let blank = || serde::de::Error::custom("`scope` is empty; name something, or leave it out to cover all");
+    Some(one_or_many(from)?).filter(|scope| !scope.is_empty()).ok_or_else(blank)
+}
+
+impl TryFrom<Keys> for WrittenRule {
+    type Error = String;
+
+    fn try_from(keys: Keys) -> Result<Self, String> {
+        let stated = [(Effect::Allow, keys.allow), (Effect::Ask, keys.ask), (Effect::Deny, keys.deny)];
+        let mut stated = stated.into_iter().filter(|(_, tools)| !tools.is_empty());
+        let (Some((effect, tools)), None) = (stated.next(), stated.next()) else {
+            return Err("a grant needs exactly one of `allow`, `ask` and `deny`; start each with `- `".into());
+        };
+        if let Some(condition) = &keys.condition {
+            condition.uses_only(&["args", "requester", "task"])?;
+        }
+        let bounded = keys.condition.is_some() || keys.limit.is_some();
+        let says_who = !keys.of.is_empty() || keys.quorum.is_some() || keys.within.is_some();
+        let mistakes = [
+            (keys.otherwise == Some(Effect::Allow), "`otherwise` is `ask` or `deny`"),
+            (
+                keys.otherwise.is_some() && (effect != Effect::Allow || !bounded),
+                "`otherwise` belongs on an `allow` that has an `if` or a `limit`",
+            ),
+            (keys.limit.is_some() && effect == Effect::Deny, "a `deny` cannot have a `limit`"),
+            (keys.tainted.is_some() && effect != Effect::Allow, "`tainted` belongs on an `allow`"),
+            (
+                says_who && effect != Effect::Ask && keys.otherwise != Some(Effect::Ask),
+                "`of`, `quorum` and `within` belong on an `ask`, or beside `otherwise: ask`",
+            ),
+        ];
+        if let Some((_, fix)) = mistakes.iter().find(|(made, _)| *made) {
+            return Err(fix.to_string());
+        }
+        Ok(Self(Rule {
+            effect,
+            tools,
+            scope: keys.scope,
+            condition: keys.condition,
+            limit: keys.limit,
+            otherwise: keys.otherwise,
+            until: keys.until,
+            of: keys.of,
+            quorum: keys.quorum.map_or(1, usize::from),
+            within: keys.within,
+            tainted_ok: keys.tainted.is_some(),
+        }))
+    }
+}

@@ -1,0 +1,162 @@
+//! What may wake an agent.
+
+use std::fmt;
+
+use chrono::{DateTime, Utc};
+use chrono_tz::Tz;
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{Error, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use steward_api::{Place, one_or_many};
+
+use super::condition::Condition;
+use super::cron::Cron;
+use super::event::Event;
+use super::pattern::{Pattern, in_scope};
+use super::task::Delivery;
+use super::units::{Rate, Span};
+use super::{grant, written};
+
+const MENTION: &str = "mention";
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(remote = "Self", default, deny_unknown_fields)]
+pub struct Interest {
+    /// Event types, or `mention`.
+    #[serde(deserialize_with = "one_or_many")]
+    pub event: Vec<Pattern>,
+    #[serde(deserialize_with = "written::parsed")]
+    pub cron: Option<Cron>,
+    #[serde(deserialize_with = "written::zone")]
+    pub timezone: Option<Tz>,
+    #[serde(deserialize_with = "grant::scope")]
+    scope: Vec<Pattern>,
+    #[serde(rename = "if", deserialize_with = "written::parsed")]
+    condition: Option<Condition>,
+    #[serde(deserialize_with = "written::word")]
+    from: Option<Senders>,
+    pub settle: Option<Span>,
+    pub limit: Option<Rate>,
+    pub expires: Option<Span>,
+    #[serde(deserialize_with = "written::word")]
+    pub priority: Option<Priority>,
+    #[serde(deserialize_with = "written::place")]
+    pub post_to: Option<Place>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Senders {
+    Members,
+    Anyone,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, sqlx::Type)]
+#[serde(rename_all = "snake_case")]
+#[repr(i16)]
+pub enum Priority {
+    Low = -1,
+    #[default]
+    Normal = 0,
+    High = 1,
+    Urgent = 2,
+}
+
+impl Interest {
+    /// Whether the event wakes the agent of its own accord.
+    pub fn wants(&self, event: &Event) -> bool {
+        self.event.iter().any(|kind| kind.matches(&event.kind)) && self.admits(event)
+    }
+
+    /// How closely it fits a message that was said to Steward, if it is a `mention` that admits it.
+    pub fn fit(&self, event: &Event) -> Option<(usize, bool)> {
+        let covering = self.scope.iter().filter(|pattern| pattern.covers(&event.resource));
+        (self.event.iter().any(|kind| kind.as_str() == MENTION) && self.admits(event))
+            .then(|| (covering.map(Pattern::closeness).max().unwrap_or(0), self.condition.is_some()))
+    }
+
+    fn admits(&self, event: &Event) -> bool {
+        // An event with no author, such as a webhook's, has been let in by the operator.
+        (event.trusted || event.author.is_none() || self.from == Some(Senders::Anyone))
+            && in_scope(&self.scope, &event.resource)
+            && self.condition.as_ref().is_none_or(|condition| condition.holds(&event.variables()) == Ok(true))
+    }
+
+    /// How an event of this time joins a task.
+    pub fn delivery(&self, key: String, addressed: bool, time: DateTime<Utc>) -> Delivery {
+        Delivery {
+            interest: Some(key),
+            answers: Some(addressed || self.post_to.is_some()),
+            post_to: self.post_to.as_ref().map(ToString::to_string),
+            priority: self.priority.unwrap_or_default(),
+            due_at: None,
+            expires_at: self.expires.map(|span| time + span.0),
+        }
+    }
+
+    /// Names it across edits to the rest of the definition.
+    pub fn key(&self, agent: &str) -> String {
+        format!("{agent} {self}")
+    }
+
+    fn checked(self) -> Result<Self, String> {
+        if self.event.is_empty() == self.cron.is_none() {
+            return Err("an interest needs exactly one of `event` and `cron`; start each with `- `".into());
+        }
+        let filters = !self.scope.is_empty() || self.condition.is_some() || self.from.is_some();
+        if self.cron.is_some() && (filters || self.settle.is_some() || self.limit.is_some()) {
+            return Err(
+                "`scope`, `if`, `from`, `settle` and `limit` belong on an `event`, not a `cron`".into()
+            );
+        }
+        if self.cron.is_none() && self.timezone.is_some() {
+            return Err("`timezone` belongs on a `cron`".into());
+        }
+        let is_kind = |kind: &&Pattern| kind.as_str() == MENTION || kind.as_str().contains(['.', '*']);
+        if let Some(kind) = self.event.iter().find(|kind| !is_kind(kind)) {
+            return Err(format!(
+                "unknown event `{kind}`; write `mention`, or a type like `github.issues.opened`"
+            ));
+        }
+        self.condition.iter().try_for_each(|condition| condition.uses_only(&["event"]))?;
+        Ok(self)
+    }
+}
+
+impl fmt::Display for Interest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut words: Vec<_> = self.event.iter().map(ToString::to_string).collect();
+        words.extend(self.cron.iter().map(|cron| format!("cron {cron}")));
+        words.extend(self.timezone.iter().map(ToString::to_string));
+        words.extend(self.scope.iter().map(|scope| format!("in {scope}")));
+        words.extend(self.condition.iter().map(|condition| format!("if {condition}")));
+        words.extend(self.post_to.iter().map(|place| format!("to {place}")));
+        f.write_str(&words.join(" "))
+    }
+}
+
+/// A bare word is short for `event: WORD`.
+impl<'de> Deserialize<'de> for Interest {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        struct WordOrKeys;
+
+        impl<'de> Visitor<'de> for WordOrKeys {
+            type Value = Interest;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("`mention`, `event: TYPE` or `cron: SCHEDULE`")
+            }
+
+            fn visit_str<E: Error>(self, word: &str) -> Result<Interest, E> {
+                let event = vec![word.parse().map_err(E::custom)?];
+                Interest { event, ..Interest::default() }.checked().map_err(E::custom)
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, keys: A) -> Result<Interest, A::Error> {
+                Interest::deserialize(MapAccessDeserializer::new(keys))?.checked().map_err(A::Error::custom)
+            }
+        }
+
+        from.deserialize_any(WordOrKeys)
+    }
+}

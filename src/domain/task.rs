@@ -1,0 +1,82 @@
+//! One agent's line of work in one place.
+
+use chrono::{DateTime, Utc};
+use serde::Serialize;
+use steward_api::{Audience, Place};
+
+use super::id::{EventId, TaskId};
+use super::interest::Priority;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, serde::Deserialize, sqlx::Type)]
+#[serde(rename_all = "snake_case")]
+#[sqlx(type_name = "text", rename_all = "snake_case")]
+pub enum TaskState {
+    Working,
+    /// For a person, a time or a service.
+    Waiting,
+    Converged,
+    /// It reached a bound.
+    Paused,
+    Stopped,
+}
+
+#[derive(Clone, Debug, sqlx::FromRow)]
+pub struct Task {
+    pub id: TaskId,
+    pub agent: String,
+    #[sqlx(try_from = "String")]
+    pub place: Place,
+    pub state: TaskState,
+    /// Why it is in that state.
+    pub reason: Option<String>,
+    /// The narrowest audience of all that it has read.
+    #[sqlx(json)]
+    pub audience: Audience,
+    /// The first stranger whose words it read.
+    pub tainted_by: Option<String>,
+    /// When its agent should next look at it.
+    pub ready_at: Option<DateTime<Utc>>,
+    pub priority: Priority,
+    pub updated_at: DateTime<Utc>,
+
+    /// Counts wake-ups. The fields below belong to the present one.
+    pub wakeup: i32,
+    /// The latest event that asked something of it.
+    pub cause: Option<EventId>,
+    pub depth: i32,
+    pub requesters: Vec<String>,
+    /// Where its replies go.
+    #[sqlx(try_from = "String")]
+    pub post_to: Place,
+    /// Whether somebody expects an answer, so that its closing words are posted.
+    pub answers: bool,
+    pub steps: i32,
+    /// Model calls in a row that gave nothing to act on.
+    pub setbacks: i32,
+}
+
+impl Task {
+    /// Notes what it has now read: who may see that, and the stranger behind it, if any.
+    pub fn absorb(&mut self, audience: &Audience, stranger: Option<String>) {
+        self.audience = self.audience.narrowed(audience);
+        self.tainted_by = self.tainted_by.take().or(stranger);
+    }
+
+    pub fn is_active(&self) -> bool {
+        matches!(self.state, TaskState::Working | TaskState::Waiting)
+    }
+}
+
+/// How an event joins a task.
+#[derive(Clone, Debug, Default, sqlx::FromRow)]
+pub struct Delivery {
+    /// The [key](super::interest::Interest::key) of the interest that it matched.
+    pub interest: Option<String>,
+    /// Whether an answer is expected. None when the event only carries on what the task was doing.
+    pub answers: Option<bool>,
+    pub post_to: Option<String>,
+    pub priority: Priority,
+    /// None for at once.
+    pub due_at: Option<DateTime<Utc>>,
+    pub expires_at: Option<DateTime<Utc>>,
+}

@@ -1,0 +1,45 @@
+//! Intake as an adapter sees it.
+
+use async_trait::async_trait;
+use serde_json::Value;
+use steward_api::{Arrival, Cursor, Fault, Inbox};
+
+use super::{Intake, scoped};
+use crate::store::Job;
+
+pub struct ChannelInbox<'a> {
+    pub intake: &'a Intake,
+    pub channel: &'a str,
+    /// A listener's job, which fences its cursors. A hook has none.
+    pub job: Option<&'a Job>,
+}
+
+fn fault(error: anyhow::Error) -> Fault {
+    tracing::warn!("nothing was accepted: {error:#}");
+    Fault::retry("the database did not take it")
+}
+
+#[async_trait]
+impl Inbox for ChannelInbox<'_> {
+    async fn accept(&self, arrival: Arrival, cursor: Option<Cursor>) -> Result<bool, Fault> {
+        self.intake.accept(self.channel, self.job, &arrival, cursor.as_ref()).await.map_err(fault)
+    }
+
+    async fn advance(&self, cursor: Cursor) -> Result<(), Fault> {
+        let mut tx = self.intake.begin(self.job, "cursor.advance").await.map_err(fault)?;
+        tx.save_cursor(&scoped(self.channel, &cursor.name), &cursor.position).await.map_err(fault)?;
+        tx.commit().await.map_err(fault)
+    }
+
+    async fn cursor(&self, name: &str) -> Result<Option<Value>, Fault> {
+        let mut tx = self.intake.begin(self.job, "cursor.read").await.map_err(fault)?;
+        tx.cursor(&scoped(self.channel, name)).await.map_err(fault)
+    }
+
+    async fn caught_up(&self) -> Result<(), Fault> {
+        let Some(job) = self.job else { return Ok(()) };
+        let mut tx = self.intake.begin(self.job, "listener.catch_up").await.map_err(fault)?;
+        tx.mark_caught_up(job).await.map_err(fault)?;
+        tx.commit().await.map_err(fault)
+    }
+}

@@ -1,0 +1,145 @@
+//! What a person wrote: a command, or words for one agent.
+
+use anyhow::Result;
+use steward_api::{Author, Message, Standing};
+
+use super::{Intake, deliver, skip};
+use crate::domain::definition::Kind;
+use crate::domain::event::{Event, TERMINAL};
+use crate::domain::interest::Interest;
+use crate::domain::reading::{self, Reading};
+use crate::domain::task::Task;
+use crate::domain::team::{Actor, Team};
+use crate::domain::wording;
+use crate::ledger::Notice;
+use crate::store::Tx;
+
+/// Whether a message was taken up, which decides whose other interests it can still wake.
+pub(super) enum Taken {
+    Not,
+    By(String),
+    /// It was the runtime's to deal with.
+    Wholly,
+}
+
+impl Taken {
+    pub fn leaves(&self, agent: &str) -> bool {
+        match self {
+            Self::Not => true,
+            Self::By(addressee) => addressee != agent,
+            Self::Wholly => false,
+        }
+    }
+}
+
+impl Intake {
+    pub(super) async fn read(&self, tx: &mut Tx, event: &Event, message: &Message) -> Result<Taken> {
+        // Reasons and notes are stored, so they are cleaned like the rest.
+        let fresh = self.ledger.tools.cleaner().text(message.fresh.clone());
+        let reading = reading::read(&Message { fresh, ..message.clone() });
+        if reading == Reading::Ignore {
+            return Ok(Taken::Not);
+        }
+        let was_taken = tx.mark_addressed(event).await? && message.edited;
+        match reading {
+            Reading::Command(command) if command.decides().is_some() => {
+                self.decide(tx, event, message, &command).await
+            }
+            _ if was_taken => Ok(Taken::Not),
+            Reading::Command(command) if event.trusted => {
+                self.ledger.acknowledge(tx, event).await?;
+                self.ledger.command(tx, event.source(), &command, event).await.map(|_| Taken::Wholly)
+            }
+            Reading::Message { agent, undecided } => {
+                let asker = match undecided {
+                    Some(undecided) => self.explain_undecided(tx, event, message, undecided).await?,
+                    None => None,
+                };
+                match asker {
+                    // There are no words to pass on, or none that count as the person's.
+                    Some(_) if message.fresh.trim().is_empty() || !event.trusted => Ok(Taken::Wholly),
+                    Some(asker) if tx.team.agent(&asker).is_some() => {
+                        deliver(tx, event, &asker, None, true).await.map(|()| Taken::By(asker))
+                    }
+                    Some(_) => Ok(Taken::Wholly),
+                    None => self.address(tx, event, agent).await,
+                }
+            }
+            Reading::Command(_) | Reading::Ignore => self.address(tx, event, None).await,
+        }
+    }
+
+    async fn address(&self, tx: &mut Tx, event: &Event, named: Option<String>) -> Result<Taken> {
+        let (team, tasks) = (tx.team.clone(), tx.tasks_at(&event.place).await?);
+        let at_terminal = event.place.channel() == TERMINAL;
+        let named = named
+            .and_then(|name| team.agent(&name))
+            .or(team.agent(event.place.rest()).filter(|_| at_terminal));
+        if let Some(agent) = addressee(&team, event, named, &tasks) {
+            self.ledger.acknowledge(tx, event).await?;
+            deliver(tx, event, &agent.name, closest(agent, event).map(|(_, interest)| interest), true)
+                .await?;
+            return Ok(Taken::By(agent.name.clone()));
+        }
+        let wanted = |agent: &Actor| agent.definition.interests().any(|(_, interest)| interest.wants(event));
+        if team.all(Kind::Agent).any(wanted) {
+            return Ok(Taken::Not);
+        }
+        if event.trusted {
+            let text = wording::nobody_listens(named.map(|agent| agent.name.as_str()), at_terminal);
+            let notice = Notice::new(text).at_most(20, format!("nobody listens {}", tx.now.date_naive()));
+            return self.ledger.say(tx, &event.place, notice).await.map(|()| Taken::Wholly);
+        }
+        // Mail in a linked person's name may well be theirs, so they are told why nothing came of it.
+        if let Some(Author { account, standing: Standing::Unproven(why) }) = &event.author
+            && let Some(person) = team.owner(&account.channel, &account.name)
+        {
+            let notice =
+                Notice::new(wording::unproven(why)).titled("Your message was not acted on").to(person);
+            self.ledger
+                .say(tx, &event.place, notice.at_most(3, format!("unproven {}", tx.now.date_naive())))
+                .await?;
+        }
+        skip(tx, event, &format!("{} may not address an agent", event.source())).await.map(|()| Taken::Wholly)
+    }
+}
+
+/// The agent that is named, else the one at work in the place, else the one whose interest fits best.
+fn addressee<'a>(
+    team: &'a Team,
+    event: &Event,
+    named: Option<&'a Actor>,
+    tasks: &[Task],
+) -> Option<&'a Actor> {
+    let at_terminal = event.place.channel() == TERMINAL;
+    let listens = |agent: &&Actor| closest(agent, event).is_some();
+    let here = |only_active: bool| {
+        tasks
+            .iter()
+            .filter(move |task| !only_active || task.is_active())
+            .filter_map(|task| team.agent(&task.agent))
+    };
+    if let Some(agent) = named {
+        let was_here = event.trusted && here(false).any(|other| other.name == agent.name);
+        return Some(agent).filter(|agent| at_terminal || was_here || listens(agent));
+    }
+    let best = || {
+        let fits = team.all(Kind::Agent).filter_map(|agent| Some((closest(agent, event)?.0, agent)));
+        fits.min_by_key(|(fit, _)| std::cmp::Reverse(*fit)).map(|(_, agent)| agent)
+    };
+    let only_agent =
+        || team.all(Kind::Agent).next().filter(|_| at_terminal && team.all(Kind::Agent).count() == 1);
+    here(true)
+        .find(|agent| event.trusted || listens(agent))
+        .or_else(|| here(false).find(listens))
+        .or_else(best)
+        .or_else(|| here(false).find(|_| event.trusted))
+        .or_else(only_agent)
+}
+
+/// The agent's `mention` interest that fits the message best.
+fn closest<'a>(agent: &'a Actor, event: &Event) -> Option<((usize, bool), &'a Interest)> {
+    let fits =
+        agent.definition.interests().filter_map(|(_, interest)| Some((interest.fit(event)?, interest)));
+    fits.min_by_key(|(fit, _)| std::cmp::Reverse(*fit))
+}

@@ -1,0 +1,236 @@
+//! The way in. An event, its cursor and all that follows from it at once commit together.
+
+mod decisions;
+mod inbox;
+mod messages;
+mod timers;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use steward_api::{Account, Arrival, Audience, Author, Cursor, Message, Place, Standing, Trust};
+
+pub use self::inbox::ChannelInbox;
+use crate::domain::action::Action;
+use crate::domain::command::Command;
+use crate::domain::definition::Kind;
+use crate::domain::event::{Event, TERMINAL};
+use crate::domain::id::EventId;
+use crate::domain::interest::Interest;
+use crate::domain::task::Delivery;
+use crate::domain::team::OPERATOR;
+use crate::domain::text::{brief, storable};
+use crate::ledger::Ledger;
+use crate::store::{self, Job, JobKind, Tx};
+
+#[derive(Clone)]
+pub struct Intake {
+    ledger: Arc<Ledger>,
+}
+
+impl Intake {
+    pub fn new(ledger: Arc<Ledger>) -> Self {
+        Self { ledger }
+    }
+
+    /// Commits an arrival with its cursor, and says whether it was new. One that cannot be stored
+    /// commits as a skip, so that it blocks nothing.
+    async fn accept(
+        &self,
+        channel: &str,
+        job: Option<&Job>,
+        arrival: &Arrival,
+        cursor: Option<&Cursor>,
+    ) -> Result<bool> {
+        const TRIES: usize = 4;
+        let mut outcome = self.commit(channel, job, arrival, cursor).await;
+        for _ in 1..TRIES {
+            if outcome.as_ref().is_err_and(store::is_conflict) {
+                outcome = self.commit(channel, job, arrival, cursor).await;
+            }
+        }
+        match (outcome, arrival) {
+            (Err(error), Arrival::Event(event)) if store::is_bad_data(&error) => {
+                let skip =
+                    Arrival::Skip { key: event.key.clone(), why: format!("it cannot be stored: {error}") };
+                self.commit(channel, job, &skip, cursor).await
+            }
+            (outcome, _) => outcome,
+        }
+    }
+
+    async fn commit(
+        &self,
+        channel: &str,
+        job: Option<&Job>,
+        arrival: &Arrival,
+        cursor: Option<&Cursor>,
+    ) -> Result<bool> {
+        let mut tx = self.begin(job, "event.accept").await?;
+        let is_new = match arrival {
+            Arrival::Event(event) => self.take(&mut tx, Some(&scoped(channel, &event.key)), event).await?,
+            Arrival::Skip { key, why } => {
+                let mut event =
+                    Event::internal("skip", tx.now, Place::new(channel, ""), Audience::Team, String::new());
+                let is_new = tx.insert_event(Some(&scoped(channel, key)), &mut event).await?;
+                if is_new {
+                    skip(&mut tx, &event, &format!("{channel}: {}", storable(brief(why)))).await?;
+                }
+                is_new
+            }
+        };
+        if let Some(cursor) = cursor {
+            tx.save_cursor(&scoped(channel, &cursor.name), &cursor.position).await?;
+        }
+        tx.commit().await.map(|()| is_new)
+    }
+
+    async fn begin(&self, job: Option<&Job>, point: &'static str) -> Result<Tx> {
+        match job {
+            Some(job) => self.ledger.store.begin_for(job, point).await,
+            None => self.ledger.store.begin(point).await,
+        }
+    }
+
+    /// A line typed into `steward chat`.
+    pub async fn chat(&self, place: &Place, handle: &str, line: &str) -> Result<()> {
+        let mut tx = self.begin(None, "event.accept").await?;
+        let mut event = typed(&tx, place, line);
+        let (text, handles) = (line.to_owned(), vec![format!("@{handle}")]);
+        event.message =
+            Some(Message { fresh: text.clone(), text, handles, direct: true, ..Message::default() });
+        self.take(&mut tx, None, &event).await?;
+        tx.commit().await
+    }
+
+    /// A command given on the command line. It has run, or been refused, by the time this returns.
+    pub async fn command(&self, place: &Place, words: &str, command: &Command) -> Result<Action> {
+        let mut tx = self.begin(None, "event.accept").await?;
+        let typed = typed(&tx, place, words);
+        let mut event = Event { text: Some(words.into()), ..self.translate(&mut tx, &typed).await? };
+        tx.insert_event(None, &mut event).await?;
+        let action = self.ledger.command(&mut tx, OPERATOR, command, &event).await?;
+        tx.commit().await.map(|()| action)
+    }
+
+    async fn take(&self, tx: &mut Tx, key: Option<&str>, outside: &steward_api::Event) -> Result<bool> {
+        let mut event = self.translate(tx, outside).await?;
+        if !tx.insert_event(key, &mut event).await? {
+            return Ok(false);
+        }
+        if let Some(echo) = &outside.echo {
+            self.ledger.contradict(tx, echo).await?;
+        }
+        if outside.author.as_ref().is_some_and(|author| author.standing == Standing::Own) {
+            return Ok(true);
+        }
+        let addressee = match &outside.message {
+            Some(message) => self.read(tx, &event, message).await?,
+            None => messages::Taken::Not,
+        };
+        let team = tx.team.clone();
+        for agent in team.all(Kind::Agent).filter(|agent| addressee.leaves(&agent.name)) {
+            if let Some((_, interest)) =
+                agent.definition.interests().find(|(_, interest)| interest.wants(&event))
+            {
+                deliver(tx, &event, &agent.name, Some(interest), false).await?;
+            }
+        }
+        if outside.message.is_none() {
+            for approval in tx.approvals_pinning(&event.place).await? {
+                tx.enqueue(JobKind::Review, approval, tx.now).await?;
+            }
+        }
+        Ok(true)
+    }
+
+    /// Adds what only the core knows: who the author is, and how far they are trusted.
+    async fn translate(&self, tx: &mut Tx, outside: &steward_api::Event) -> Result<Event> {
+        let (actor, trusted) = match &outside.author {
+            None => (None, outside.trust == Trust::Member),
+            Some(Author { account, standing: Standing::Unproven(_) }) => {
+                (Some(format!("unproven {account}")), false)
+            }
+            Some(Author { account, standing }) => match tx.person_of(account).await? {
+                Some(person) => (Some(person), true),
+                None => (Some(account.to_string()), *standing != Standing::Outsider),
+            },
+        };
+        let cleaner = self.ledger.tools.cleaner();
+        let message = outside.message.as_ref();
+        Ok(Event {
+            id: EventId(0),
+            kind: outside.kind.clone(),
+            time: outside.time,
+            place: outside.place.clone(),
+            audience: self.ledger.stated_audience(&outside.place).unwrap_or_else(|| outside.audience.clone()),
+            resource: outside.resource.clone(),
+            author: outside.author.clone(),
+            actor,
+            trusted,
+            summary: cleaner.text(outside.summary.clone()),
+            text: message.map(|message| cleaner.text(message.text.clone())),
+            data: cleaner.value(outside.data.clone()),
+            reference: message
+                .map(|message| cleaner.value(message.reference.clone()))
+                .filter(|it| !it.is_null()),
+            cause: None,
+            depth: 0,
+        })
+    }
+}
+
+/// Sends an event into the agent's task in its place, when and how the interest says.
+async fn deliver(
+    tx: &mut Tx,
+    event: &Event,
+    agent: &str,
+    interest: Option<&Interest>,
+    addressed: bool,
+) -> Result<()> {
+    let task = tx.open_task(agent, &event.place, &event.audience).await?;
+    let mut delivery = Delivery { answers: Some(addressed), ..Delivery::default() };
+    if let Some(interest) = interest {
+        let key = interest.key(agent);
+        if let Some(quiet) = interest.settle {
+            delivery.due_at = Some(tx.prolong_burst(task, &key, quiet.0).await?);
+        }
+        if let Some(limit) = interest.limit {
+            delivery.due_at = delivery.due_at.max(tx.next_allowance(&key, limit).await?).max(Some(tx.now));
+        }
+        delivery = Delivery { due_at: delivery.due_at, ..interest.delivery(key, addressed, event.time) };
+    }
+    tx.deliver(task, event, &delivery).await
+}
+
+async fn skip(tx: &mut Tx, event: &Event, why: &str) -> Result<()> {
+    tracing::info!(event = %event.id, "skipped: {why}");
+    tx.mark_skipped(event.id, why).await
+}
+
+/// Keys and cursor names are each channel's own. A long one is hashed, to fit an index.
+fn scoped(channel: &str, name: &str) -> String {
+    use sha2::{Digest, Sha256};
+    match name.len() > 500 || name.contains('\0') {
+        true => format!("{channel}:{}", hex::encode(Sha256::digest(name))),
+        false => format!("{channel}:{name}"),
+    }
+}
+
+fn typed(tx: &Tx, place: &Place, text: &str) -> steward_api::Event {
+    let account = Account { channel: TERMINAL.into(), id: OPERATOR.into(), name: OPERATOR.into() };
+    steward_api::Event {
+        key: String::new(),
+        kind: "terminal.message".into(),
+        time: tx.now,
+        place: place.clone(),
+        audience: Audience::Public,
+        resource: place.rest().into(),
+        author: Some(Author { account, standing: Standing::Member }),
+        trust: Trust::Member,
+        summary: String::new(),
+        data: serde_json::json!({ "text": text }),
+        message: None,
+        echo: None,
+    }
+}

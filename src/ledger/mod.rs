@@ -1,0 +1,183 @@
+//! The one road for everything with an effect: propose, rule, record, perform, verify, tell.
+//!
+//! Nothing is performed without a [`Permit`], and nothing leaves before it is committed as sent.
+
+mod approvals;
+mod commands;
+mod notices;
+mod outcome;
+mod perform;
+mod verify;
+
+use std::time::Instant;
+
+use anyhow::Result;
+use serde_json::Value;
+use steward_api::{Audience, Place, Risk};
+
+pub use self::notices::Notice;
+use crate::domain::action::{ACKNOWLEDGE, Action, ActionState, Origin, Proposal};
+use crate::domain::approval::ApprovalState;
+use crate::domain::command::Command;
+use crate::domain::event::TERMINAL;
+use crate::domain::gate::{self, Facts, Permit, Ruling};
+use crate::domain::pattern::Pattern;
+use crate::domain::team::SYSTEM;
+use crate::store::{JobKind, Store, Tx};
+use crate::tools::{self, Toolbox};
+
+pub struct Ledger {
+    pub store: Store,
+    pub tools: Toolbox,
+    /// The audiences that the configuration states.
+    places: Vec<(Pattern, Audience)>,
+    /// The listeners whose backlog an approved write waits for.
+    listeners: Vec<String>,
+    started: Instant,
+}
+
+impl Ledger {
+    pub fn new(
+        store: Store,
+        tools: Toolbox,
+        places: Vec<(Pattern, Audience)>,
+        listeners: Vec<String>,
+    ) -> Self {
+        Self { store, tools, places, listeners, started: Instant::now() }
+    }
+
+    /// Records a call and the gate's ruling on it. A built-in tool runs in the same transaction, and any
+    /// other is queued. A call that repeats one of its task's own gives that one back.
+    pub async fn submit(&self, tx: &mut Tx, call: Proposal, origin: Origin) -> Result<Action> {
+        let built_in = self.tools.outward(&call, None).is_none();
+        if origin.task.is_some()
+            && call.risk > Risk::Read
+            && let Some(twin) = tx.twin(&call, &origin).await?
+        {
+            return Ok(twin);
+        }
+        let mut action = tx.insert_action(&call, &origin, lane(&call, &origin)).await?;
+        let (_, ruling) = self.rule(tx, &action).await?;
+        match ruling {
+            Ruling::Allow(permit) if built_in => self.run_built_in(tx, &mut action, permit).await?,
+            Ruling::Allow(permit) => {
+                tx.record_uses(action.id, permit.grants()).await?;
+                self.queue(tx, &mut action, ActionState::Ready, permit.basis()).await?;
+            }
+            Ruling::Ask(ask) => self.queue(tx, &mut action, ActionState::Proposed, &ask.basis).await?,
+            Ruling::Shadow => self.shadow(tx, &mut action).await?,
+            Ruling::Deny(why) => self.settle(tx, &mut action, ActionState::Denied, Some(why)).await?,
+        }
+        Ok(action)
+    }
+
+    /// Loads the facts as they are now, and asks the gate.
+    async fn rule(&self, tx: &mut Tx, action: &Action) -> Result<(Facts, Ruling)> {
+        let (call, team) = (&action.call, tx.team.clone());
+        let mut facts =
+            Facts { now: tx.now, team, grants: Vec::new(), task: None, own: false, approvers: Vec::new() };
+        if call.actor != SYSTEM {
+            if call.risk > Risk::Read
+                && let Some(doubt) = tx.unknown_twin(call).await?
+            {
+                let why =
+                    format!("it would repeat {doubt}, whose outcome is unknown until a person resolves it");
+                return Ok((facts, Ruling::Deny(why)));
+            }
+            facts.grants = tx.grants(&call.actor).await?;
+            for grant in facts
+                .grants
+                .iter_mut()
+                .filter(|grant| grant.rule.tools.iter().any(|it| it.matches(&call.tool)))
+            {
+                tx.count_uses(grant, &call.actor, action.id).await?;
+            }
+            if let Some(task) = action.origin.task {
+                facts.task = tx.task(task).await?;
+            }
+            if let Some(command) = Command::of(call) {
+                facts.own = commands::concern(tx, &command, &call.actor, &action.origin.place).await?.own;
+            }
+            let approval = tx.approval_of(action.id).await?;
+            let granted =
+                approval.filter(|it| matches!(it.state, ApprovalState::Approved | ApprovalState::Spent));
+            facts.approvers = granted.map(|approval| approval.approvers()).unwrap_or_default();
+        }
+        let ruling = gate::rule(&facts, call.clone());
+        Ok((facts, ruling))
+    }
+
+    /// Built-in tools commit with their outcome, so they are never in doubt.
+    async fn run_built_in(&self, tx: &mut Tx, action: &mut Action, permit: Permit) -> Result<()> {
+        tx.record_uses(action.id, permit.grants()).await?;
+        self.mark(tx, action, ActionState::Ready, Some(permit.basis().into())).await?;
+        let done = match (Command::of(permit.call()), tools::post_in(permit.call())) {
+            (Some(command), _) => {
+                self.run_command(tx, action, command).await?.map(|(text, data)| (Some(text), data))
+            }
+            // The terminal shows the ledger's own rows. Other places with no voice have no reader.
+            (_, Some(post)) if post.place.channel() == TERMINAL => Ok((None, Value::Null)),
+            (_, Some(_)) => Ok((Some("it is on record, but nobody reads this place".into()), Value::Null)),
+            _ if action.origin.task.is_some() => {
+                tools::own::run(tx, action).await?.map(|(text, data)| (Some(text), data))
+            }
+            _ => Err(format!("this node has no tool `{}`", action.call.tool)),
+        };
+        match done {
+            Ok((note, data)) => {
+                action.result = Some(data);
+                self.settle(tx, action, ActionState::Succeeded, note).await
+            }
+            Err(why) => self.settle(tx, action, ActionState::Failed, Some(why)).await,
+        }
+    }
+
+    async fn shadow(&self, tx: &mut Tx, action: &mut Action) -> Result<()> {
+        let why = format!("it is above {}'s autonomy", action.call.actor);
+        self.settle(tx, action, ActionState::Shadowed, Some(why)).await
+    }
+
+    /// Moves the action to a state, and appends the transition.
+    async fn mark(
+        &self,
+        tx: &mut Tx,
+        action: &mut Action,
+        state: ActionState,
+        note: Option<String>,
+    ) -> Result<()> {
+        tracing::debug!(action = %action.id, tool = action.call.tool, %state);
+        (action.state, action.note) = (state, note.clone());
+        tx.save_action(action, Some((state.to_string(), note.as_deref()))).await
+    }
+
+    /// Moves the action to a state in which its lane takes it up when it is due.
+    async fn queue(&self, tx: &mut Tx, action: &mut Action, state: ActionState, note: &str) -> Result<()> {
+        self.mark(tx, action, state, Some(note.into())).await?;
+        tx.enqueue(JobKind::Perform, &action.lane, action.due_at).await
+    }
+
+    /// What the configuration says of the place, if anything.
+    pub fn stated_audience(&self, place: &Place) -> Option<Audience> {
+        self.places
+            .iter()
+            .find(|(pattern, _)| pattern.covers(place.as_str()))
+            .map(|(_, audience)| audience.clone())
+    }
+
+    /// Who can see the place. One that nothing is known of is taken to be public.
+    pub async fn audience(&self, tx: &mut Tx, place: &Place) -> Result<Audience> {
+        match self.stated_audience(place) {
+            Some(stated) => Ok(stated),
+            None => Ok(tx.audience_of(place).await?.unwrap_or_default()),
+        }
+    }
+}
+
+/// Words reach a place in the order they were said, and a task's writes leave in the order it made them.
+fn lane(call: &Proposal, origin: &Origin) -> Option<String> {
+    match origin.task {
+        _ if call.risk == Risk::Read || call.tool == ACKNOWLEDGE => None,
+        Some(task) if tools::post_in(call).is_none() => Some(task.to_string()),
+        _ => Some(origin.place.to_string()),
+    }
+}

@@ -1,0 +1,126 @@
+//! The end of an action's life, and who hears of it.
+
+use anyhow::Result;
+
+use super::{Ledger, Notice};
+use crate::domain::action::{Action, ActionState, Progress, REPLY, Verification};
+use crate::domain::approval::ApprovalState;
+use crate::domain::event::Event;
+use crate::domain::interest::Priority;
+use crate::domain::task::Delivery;
+use crate::domain::team::OPERATOR;
+use crate::domain::{prompt, wording};
+use crate::store::Tx;
+use crate::tools;
+
+impl Ledger {
+    /// Gives the action its outcome.
+    pub(super) async fn settle(
+        &self,
+        tx: &mut Tx,
+        action: &mut Action,
+        state: ActionState,
+        note: Option<String>,
+    ) -> Result<()> {
+        self.mark(tx, action, state, note).await?;
+        if matches!(state, ActionState::Denied | ActionState::Shadowed | ActionState::Cancelled)
+            && let Some(mut approval) = tx.approval_of(action.id).await?
+            && matches!(approval.state, ApprovalState::Open | ApprovalState::Approved)
+        {
+            self.close(tx, action, &mut approval, ApprovalState::Cancelled, None).await?;
+        }
+        self.spread(tx, action).await
+    }
+
+    /// Tells whoever waits for the action, or answers for it, how it stands now.
+    pub(super) async fn spread(&self, tx: &mut Tx, action: &Action) -> Result<()> {
+        match action.progress() {
+            Progress::Running => return Ok(()),
+            Progress::Pending => {}
+            Progress::Over if action.is_command() => self.answer(tx, action).await?,
+            Progress::Over => self.report_trouble(tx, action).await?,
+        }
+        match action.origin.task {
+            Some(task) if !action.reported => tx.nudge(task, tx.now, Priority::Low).await,
+            Some(_) if action.progress() == Progress::Over && !action.stopped => {
+                self.raise_outcome(tx, action).await
+            }
+            _ => Ok(()),
+        }
+    }
+
+    async fn answer(&self, tx: &mut Tx, command: &Action) -> Result<()> {
+        let text = match command.state {
+            ActionState::Denied => wording::not_permitted(command),
+            _ => command.note.clone().unwrap_or_default(),
+        };
+        self.say(tx, &command.origin.place, Notice::new(text)).await
+    }
+
+    /// Wakes the task with an outcome that it no longer waits for.
+    async fn raise_outcome(&self, tx: &mut Tx, action: &Action) -> Result<()> {
+        let is_reply = action.call.tool == REPLY;
+        // An agent that heard of a failed reply could only reply again.
+        let Some(task) = action.origin.task.filter(|_| !is_reply || action.state == ActionState::Unknown)
+        else {
+            return Ok(());
+        };
+        let stranger = tx.first_stranger(&action.authors).await?.cloned();
+        let place = action.origin.place.clone();
+        let mut event = Event {
+            trusted: stranger.is_none(),
+            actor: stranger.as_ref().map(|author| author.account.to_string()),
+            author: stranger,
+            cause: Some(action.id),
+            depth: action.origin.depth + 1,
+            ..Event::internal(
+                "action.settled",
+                tx.now,
+                place,
+                action.audience.clone(),
+                prompt::late_outcome(action),
+            )
+        };
+        tx.raise(task, &mut event, &Delivery { answers: is_reply.then_some(false), ..Delivery::default() })
+            .await
+    }
+
+    /// Doubt, and words that did not arrive, go to a person.
+    async fn report_trouble(&self, tx: &mut Tx, action: &Action) -> Result<()> {
+        let team = tx.team.clone();
+        let post = tools::post_in(&action.call);
+        let contradicted = action.verification == Some(Verification::Contradicted);
+        let lost = contradicted || (post.is_some() && action.state == ActionState::Failed);
+        let notice = match action.state {
+            ActionState::Unknown => {
+                Notice::new(wording::unknown_outcome(action)).titled(format!("Did {} happen?", action.id))
+            }
+            _ if lost => {
+                Notice::new(wording::went_wrong(action)).titled(format!("{} did not take effect", action.id))
+            }
+            _ => return Ok(()),
+        };
+        tracing::warn!(action = %action.id, tool = action.call.tool, "{}: {}", wording::standing(action), action.note.as_deref().unwrap_or_default());
+        let notice = notice.at_most(1, format!("trouble {} {}", action.id, action.state));
+
+        let request =
+            post.and_then(|post| post.card?.id.parse().ok()).zip(action.origin.addressee.as_deref());
+        if let Some((approval, person)) = request
+            && let Some(approval) = tx.approval(approval).await?.filter(|it| it.state == ApprovalState::Open)
+            && let Some(asking) = tx.action(approval.action).await?
+        {
+            let news = Notice::new(wording::request_undelivered(&approval.id.to_string(), person));
+            let news = news.titled(format!("{} did not reach {person}", approval.id));
+            let news = news.at_most(1, format!("undelivered {} {person}", approval.id));
+            self.say(tx, &asking.origin.place, news.clone()).await?;
+            for manager in
+                team.people(team.manager(&asking.call.actor)).into_iter().filter(|it| *it != person)
+            {
+                self.reach_out(tx, manager, &news).await?;
+            }
+        }
+        // The terminal cannot fail, so trouble with a notice never breeds more.
+        self.tell(tx, if action.is_system() { OPERATOR } else { team.manager(&action.call.actor) }, notice)
+            .await
+    }
+}

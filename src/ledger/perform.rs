@@ -1,0 +1,259 @@
+//! Works through a lane: rules again, records, sends, and recovers what was sent with no outcome.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use chrono::{DateTime, TimeDelta, Utc};
+use serde_json::Value;
+use steward_api::{Attempt, Call, Fault, Receipt, Risk, Seen, Tool};
+
+use super::Ledger;
+use crate::domain::action::{ACKNOWLEDGE, Action, ActionState, Proposal, Verification};
+use crate::domain::approval::{Approval, ApprovalState};
+use crate::domain::gate::{self, Facts, Permit, Ruling};
+use crate::domain::recovery::{self, DEPARTURE_WINDOW, Doubt, Look};
+use crate::store::{Job, JobKind, Tx};
+use crate::tools;
+
+/// Tools bound their own calls; this is for one that fails to.
+const LONGEST_CALL: Duration = Duration::from_secs(15 * 60);
+pub(super) const LONGEST_READ: Duration = Duration::from_secs(120);
+/// How long an approved write or an expiry waits for listeners to catch up.
+const CATCH_UP: Duration = Duration::from_secs(60);
+pub(super) const CATCH_UP_POLL: TimeDelta = TimeDelta::milliseconds(200);
+
+impl Ledger {
+    /// Takes the next action of the lane one stage further, and says whether to go on.
+    pub async fn perform(&self, job: &Job) -> Result<bool> {
+        let deadline = Instant::now() + DEPARTURE_WINDOW;
+        let mut tx = self.store.begin_for(job, "action.send").await?;
+        let Some(mut action) = tx.head_of_lane(&job.key).await? else { return Ok(false) };
+        let approval = tx.approval_of(action.id).await?;
+
+        // A `stop` or a new commit may lie unread in some channel's backlog.
+        let approved = approval.as_ref().is_some_and(|approval| approval.state == ApprovalState::Approved);
+        let held = approved && self.is_catching_up(&mut tx, action.updated_at).await?;
+        if held || action.due_at > tx.now {
+            tx.enqueue(JobKind::Perform, &job.key, if held { tx.now + CATCH_UP_POLL } else { action.due_at })
+                .await?;
+            return tx.commit().await.map(|()| false);
+        }
+        if action.state == ActionState::Sent {
+            tx.commit().await?;
+            return self.recover(job, action, approval).await.map(|()| true);
+        }
+        if let Some(why) = self.is_overtaken(&mut tx, &action).await? {
+            self.settle(&mut tx, &mut action, ActionState::Cancelled, Some(why)).await?;
+            return tx.commit().await.map(|()| true);
+        }
+
+        match self.rule(&mut tx, &action).await? {
+            (facts, Ruling::Allow(permit)) => {
+                return self.send(tx, action, approval, (facts, permit), deadline).await.map(|()| true);
+            }
+            (_, Ruling::Ask(_)) if approval.is_none() => {
+                tx.commit().await?;
+                return self.ask(job, action).await.map(|()| true);
+            }
+            (_, Ruling::Ask(_)) => {
+                let why = "its approval no longer suffices, since the grants or the approvers have changed";
+                self.settle(&mut tx, &mut action, ActionState::Denied, Some(why.into())).await?;
+            }
+            (_, Ruling::Shadow) => self.shadow(&mut tx, &mut action).await?,
+            (_, Ruling::Deny(why)) => {
+                self.settle(&mut tx, &mut action, ActionState::Denied, Some(why)).await?
+            }
+        }
+        tx.commit().await.map(|()| true)
+    }
+
+    /// Whether something that became due at `since` should still wait for the listeners.
+    pub(super) async fn is_catching_up(&self, tx: &mut Tx, since: DateTime<Utc>) -> Result<bool> {
+        let patient = self.started.elapsed() < CATCH_UP || tx.now < since + CATCH_UP;
+        Ok(patient && !tx.have_caught_up(&self.listeners).await?)
+    }
+
+    /// Why the action is no longer wanted, if so.
+    async fn is_overtaken(&self, tx: &mut Tx, action: &Action) -> Result<Option<String>> {
+        if action.stopped {
+            return Ok(Some("its task was stopped".into()));
+        }
+        let Some(card) = tools::post_in(&action.call).and_then(|post| post.card?.id.parse().ok()) else {
+            return Ok(None);
+        };
+        let closed = tx.approval(card).await?.filter(|approval| approval.state != ApprovalState::Open);
+        Ok(closed.map(|_| format!("{card} was closed before this could be sent")))
+    }
+
+    /// Spends the approval and records the action as sent in one commit, and only then performs it.
+    async fn send(
+        &self,
+        mut tx: Tx,
+        mut action: Action,
+        mut approval: Option<Approval>,
+        (facts, permit): (Facts, Permit),
+        deadline: Instant,
+    ) -> Result<()> {
+        if let Some(approval) = &mut approval {
+            tx.set_approval_state(approval, ApprovalState::Spent).await?;
+        }
+        let card = tools::post_in(&action.call).and_then(|post| post.card?.id.parse().ok());
+        let token = match card.zip(action.origin.addressee.as_deref()) {
+            Some((card, person)) => Some(tx.reply_token(card, person).await?),
+            None => None,
+        };
+        let Some(tool) = self.tools.outward(permit.call(), token) else {
+            self.run_built_in(&mut tx, &mut action, permit).await?;
+            return tx.commit().await;
+        };
+        tx.record_uses(action.id, permit.grants()).await?;
+        action.attempts += 1;
+        action.sent_at.get_or_insert(tx.now);
+        action.deadline = Some(tx.now + DEPARTURE_WINDOW);
+        self.mark(&mut tx, &mut action, ActionState::Sent, Some(permit.basis().into())).await?;
+        tx.commit().await?;
+
+        let call = Call { args: permit.call().args.clone(), ..call_of(&action, approval.as_ref()) };
+        let attempt = Attempt { deadline, allows: allows(facts, permit.call().clone(), tool.clone()) };
+        let outcome = tokio::time::timeout(LONGEST_CALL, tool.perform(&call, &attempt)).await;
+        self.record(&action, outcome.unwrap_or_else(|_| Err(Fault::Unknown("it never finished".into()))))
+            .await
+    }
+
+    /// Not fenced: what happened is recorded even if this node has lost the job by now.
+    async fn record(&self, sent: &Action, outcome: Result<Receipt, Fault>) -> Result<()> {
+        let mut tx = self.store.begin("action.record").await?;
+        let mut action = tx.lock_action(sent.id).await?;
+        let in_doubt = action.attempts == sent.attempts
+            && matches!(action.state, ActionState::Sent | ActionState::Unknown);
+        match outcome {
+            Ok(receipt) if action.state != ActionState::Succeeded => {
+                self.succeed(&mut tx, &mut action, receipt).await?
+            }
+            Err(Fault::Unknown(why)) if in_doubt && action.call.risk > Risk::Read => {
+                action.note = Some(self.tools.cleaner().text(why));
+                let note = action.note.clone();
+                tx.save_action(&mut action, Some(("no answer".into(), note.as_deref()))).await?;
+            }
+            Err(fault) if in_doubt => self.fail(&mut tx, &mut action, fault).await?,
+            _ => return Ok(()),
+        }
+        tx.commit().await
+    }
+
+    async fn succeed(&self, tx: &mut Tx, action: &mut Action, receipt: Receipt) -> Result<()> {
+        action.result = Some(self.tools.cleaner().value(receipt.data));
+        (action.authors, action.audience) = (receipt.authors, receipt.audience);
+        if action.call.risk > Risk::Read && action.call.tool != ACKNOWLEDGE && action.verification.is_none() {
+            action.verification = Some(Verification::Checking);
+            tx.enqueue(JobKind::Verify, action.id, tx.now).await?;
+        }
+        self.settle(tx, action, ActionState::Succeeded, None).await
+    }
+
+    /// Handles a fault from a call, or from its preview, after which nothing is in doubt.
+    pub(super) async fn fail(&self, tx: &mut Tx, action: &mut Action, fault: Fault) -> Result<()> {
+        let why = self.tools.cleaner().text(fault.to_string());
+        let retry_at = match fault {
+            Fault::Retry { after, .. } => recovery::retry_at(action, after, tx.now),
+            Fault::Unknown(_) => recovery::retry_at(action, None, tx.now),
+            _ => None,
+        };
+        if let Some(due_at) = retry_at {
+            action.due_at = due_at;
+            let state = if action.state == ActionState::Proposed { action.state } else { ActionState::Ready };
+            self.queue(tx, action, state, &why).await?;
+            return self.spread(tx, action).await;
+        }
+        let state =
+            if matches!(fault, Fault::Partial(_)) { ActionState::Partial } else { ActionState::Failed };
+        match (fault, tx.approval_of(action.id).await?) {
+            (Fault::Stale(_), Some(mut approval)) => self.go_stale(tx, action, &mut approval, &why).await,
+            _ => self.settle(tx, action, state, Some(why)).await,
+        }
+    }
+
+    /// Looks for an action that was sent and has no outcome, and decides whether it may go again.
+    async fn recover(&self, job: &Job, sent: Action, approval: Option<Approval>) -> Result<()> {
+        let tool = self.tools.outward(&sent.call, None);
+        let seen = match &tool {
+            Some(tool) if sent.call.risk > Risk::Read => {
+                observe(&**tool, &call_of(&sent, approval.as_ref())).await
+            }
+            _ => Ok(Seen::CannotTell),
+        };
+        let mut tx = self.store.begin_for(job, "action.recover").await?;
+        let mut action = tx.lock_action(sent.id).await?;
+        if action.state != ActionState::Sent {
+            return Ok(());
+        }
+        let look = match seen {
+            Ok(Seen::Present(receipt)) => {
+                action.evidence = Some(self.tools.cleaner().value(receipt.data.clone()));
+                action.verification = Some(Verification::Verified);
+                tx.save_action(
+                    &mut action,
+                    Some(("found".into(), Some("its answer was lost, but it took effect"))),
+                )
+                .await?;
+                self.succeed(&mut tx, &mut action, receipt).await?;
+                return tx.commit().await;
+            }
+            Ok(Seen::Absent(_)) => Look::Absent,
+            Ok(Seen::CannotTell) | Err(Fault::Refused(_)) => Look::CannotTell,
+            Err(_) => Look::Failed,
+        };
+        let recovery = tool.map_or(steward_api::Recovery::Never, |tool| tool.spec().recovery);
+        match recovery::in_doubt(&action, recovery, look, tx.now) {
+            Doubt::Repeat => {
+                action.repeats += 1;
+                self.queue(
+                    &mut tx,
+                    &mut action,
+                    ActionState::Ready,
+                    "no outcome was recorded, and it may go again",
+                )
+                .await?;
+            }
+            Doubt::LookAgainAt(due_at) => {
+                action.due_at = due_at;
+                tx.save_action(&mut action, None).await?;
+                self.spread(&mut tx, &action).await?;
+            }
+            Doubt::Unknown => {
+                let state =
+                    if action.call.risk == Risk::Read { ActionState::Failed } else { ActionState::Unknown };
+                let why = "it was sent, no answer was recorded, and the service cannot say".to_owned();
+                self.settle(&mut tx, &mut action, state, Some(why)).await?;
+            }
+        }
+        tx.commit().await
+    }
+}
+
+pub(super) fn call_of(action: &Action, approval: Option<&Approval>) -> Call {
+    Call {
+        args: action.call.args.clone(),
+        marker: action.marker.clone(),
+        pin: approval.and_then(|approval| approval.pin.clone()),
+        sent_at: action.sent_at.unwrap_or(action.created_at),
+        receipt: action.result.clone(),
+    }
+}
+
+pub(super) async fn observe(tool: &dyn Tool, call: &Call) -> Result<Seen, Fault> {
+    tokio::time::timeout(LONGEST_READ, tool.observe(call))
+        .await
+        .unwrap_or_else(|_| Err(Fault::retry("it timed out")))
+}
+
+/// Asks the gate about the same tool with other arguments, which no approval covers.
+fn allows(facts: Facts, call: Proposal, tool: Arc<dyn Tool>) -> Arc<dyn Fn(&Value) -> bool + Send + Sync> {
+    let facts = Facts { approvers: Vec::new(), ..facts };
+    Arc::new(move |args| {
+        let other =
+            tool.resources(args).map(|resources| Proposal { args: args.clone(), resources, ..call.clone() });
+        other.is_ok_and(|other| matches!(gate::rule(&facts, other), Ruling::Allow(_)))
+    })
+}

@@ -1,0 +1,158 @@
+//! One configured model, reached through genai.
+
+use std::sync::{Mutex, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
+
+use genai::adapter::AdapterKind;
+use genai::chat::ChatOptions;
+use genai::resolver::{AuthData, Endpoint};
+use genai::{Client, ModelIden};
+use reqwest::header::HeaderMap;
+use steward_api::{Credential, Host, Secret};
+
+use super::{Setback, wire};
+use crate::config::{ModelSettings, Price};
+use crate::domain::history::{History, Turn};
+use crate::domain::mistake::unknown;
+use crate::domain::text::{brief, storable};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
+const LONGEST_REST: Duration = Duration::from_secs(3600);
+
+/// How providers say that a prompt is too long.
+const TOO_LONG: [&str; 6] = [
+    "prompt is too long",
+    "context_length_exceeded",
+    "exceed_context_size",
+    "maximum context length",
+    "exceeds the maximum number of tokens",
+    "request_too_large",
+];
+
+pub struct Provider {
+    name: String,
+    model: ModelIden,
+    url: Option<String>,
+    key: Option<Credential>,
+    pub price: Option<Price>,
+    options: ChatOptions,
+    timeout: Duration,
+    /// Its last `Retry-After`, which holds for every task on this node.
+    resting_until: Mutex<Option<Instant>>,
+}
+
+impl Provider {
+    pub fn new(name: &str, settings: &ModelSettings, host: &mut Host) -> Result<Self, String> {
+        let provider = settings.provider.get_ref().trim().to_lowercase();
+        let known = || AdapterKind::all().iter().map(AdapterKind::as_lower_str);
+        let kind =
+            AdapterKind::from_lower_str(&provider).ok_or_else(|| unknown("provider", &provider, known()))?;
+        // The provider's usual key is never sent to somebody else's server.
+        let usual = kind.default_key_env_name().filter(|_| settings.url.is_none());
+        let key = settings.api_key.clone().or(usual.map(|env| Secret::Env { env: env.into() }));
+        Ok(Self {
+            name: name.into(),
+            model: ModelIden::new(kind, settings.model.trim()),
+            url: settings.url.as_ref().map(ToString::to_string),
+            key: key.map(|key| host.credential(format!("models.{name}.api_key"), key)),
+            price: settings.price,
+            options: ChatOptions {
+                max_tokens: settings.max_tokens.map(u32::from),
+                temperature: settings.temperature,
+                capture_raw_body: Some(true),
+                ..ChatOptions::default()
+            },
+            timeout: settings.timeout.and_then(|span| span.0.to_std().ok()).unwrap_or(DEFAULT_TIMEOUT),
+            resting_until: Mutex::default(),
+        })
+    }
+
+    pub async fn ask(&self, history: &History) -> Result<Turn, Setback> {
+        let outage = |why: String| Setback::Outage { after: None, why };
+        let rest = self.rest().and_then(|until| until.checked_duration_since(Instant::now()));
+        if rest.is_some() {
+            return Err(Setback::Outage { after: rest, why: "the provider has asked for a pause".into() });
+        }
+        let key = self
+            .key
+            .as_ref()
+            .map(Credential::reveal)
+            .transpose()
+            .map_err(|fault| outage(fault.to_string()))?;
+        let client = client().map_err(outage)?;
+        let target = client.resolve_service_target(self.model.clone()).await;
+        let mut target = target.map_err(|error| outage(error.to_string()))?;
+        target.auth = AuthData::Key(key.clone().unwrap_or_else(|| "none".into()));
+        if let Some(url) = &self.url {
+            target.endpoint = Endpoint::from_owned(url.as_str());
+        }
+
+        let maker = format!("{}/{}", self.model.adapter_kind.as_lower_str(), self.model.model_name);
+        let asking = client.exec_chat(target, wire::request(history, &maker), Some(&self.options));
+        let late = |_| outage(format!("no answer within {}", humantime::format_duration(self.timeout)));
+        let answer = match tokio::time::timeout(self.timeout, asking).await.map_err(late)? {
+            Ok(response) => wire::Answer::from(response),
+            Err(genai::Error::ChatResponseGeneration { response_body, cause, .. }) => {
+                wire::Answer::salvage(*response_body)
+                    .ok_or_else(|| outage(format!("unreadable answer: {cause}")))?
+            }
+            Err(error) => return Err(self.setback(&error, key.as_deref())),
+        };
+        answer.into_turn(&self.name, maker, self.price.unwrap_or_default(), history.0.len()).map_err(outage)
+    }
+
+    fn rest(&self) -> std::sync::MutexGuard<'_, Option<Instant>> {
+        self.resting_until.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn setback(&self, error: &genai::Error, key: Option<&str>) -> Setback {
+        let said = match error {
+            genai::Error::WebModelCall { webc_error, .. } => match webc_error {
+                genai::webc::Error::ResponseFailedStatus { status, body, .. } => format!("{status}: {body}"),
+                genai::webc::Error::Reqwest(error) => {
+                    let causes =
+                        std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
+                    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+                }
+                other => other.to_string(),
+            },
+            other => other.to_string(),
+        };
+        let said = key
+            .filter(|key| key.len() >= 8)
+            .map_or_else(|| said.clone(), |key| said.replace(key, "[secret]"));
+        let why = storable(brief(&said));
+        match error.status().map(|status| status.as_u16()) {
+            Some(413) => Setback::TooLong,
+            Some(400 | 422) if TOO_LONG.iter().any(|sign| said.contains(sign)) => Setback::TooLong,
+            Some(400 | 422) => Setback::Rejected(why),
+            // A wrong key, model or URL is an outage too: once it is put right, the work goes on.
+            _ => {
+                let after = error.headers().and_then(retry_after).map(|after| after.min(LONGEST_REST));
+                *self.rest() = after.map(|after| Instant::now() + after);
+                Setback::Outage { after, why }
+            }
+        }
+    }
+}
+
+/// Made on first use, since loading root certificates is slow.
+fn client() -> Result<&'static Client, String> {
+    static CLIENT: OnceLock<Result<Client, String>> = OnceLock::new();
+    let made = CLIENT.get_or_init(|| {
+        let http = reqwest::Client::builder().connect_timeout(Duration::from_secs(15)).build();
+        Client::builder().with_reqwest(http.map_err(|e| e.to_string())?).build().map_err(|e| e.to_string())
+    });
+    made.as_ref().map_err(Clone::clone)
+}
+
+/// Seconds, or a date.
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let value = headers.get(reqwest::header::RETRY_AFTER)?.to_str().ok()?.trim();
+    match value.parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => {
+            (chrono::DateTime::parse_from_rfc2822(value).ok()?.to_utc() - chrono::Utc::now()).to_std().ok()
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! Follows edits to `steward.toml` and to the definitions. A broken edit changes nothing.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use super::{Runtime, Setup};
+use crate::config::{Files, Sections};
+use crate::domain::mistake::Mistake;
+
+const POLL: Duration = Duration::from_millis(500);
+
+/// All that is followed, as it is on disk at one moment.
+#[derive(Clone, PartialEq)]
+struct Snapshot {
+    settings: String,
+    files: Files,
+}
+
+pub async fn follow(current: watch::Sender<Arc<Runtime>>, files: Files, shutdown: CancellationToken) {
+    let mut applied = Snapshot { settings: current.borrow().source.text.clone(), files };
+    let (mut seen, mut complaint) = (applied.clone(), String::new());
+    while shutdown.run_until_cancelled(tokio::time::sleep(POLL)).await.is_some() {
+        let runtime = current.borrow().clone();
+        let outcome = async {
+            let now = tokio::task::spawn_blocking(move || snapshot(&runtime)).await??;
+            // Editors and git take several steps over a change, so it counts once it has held still.
+            if std::mem::replace(&mut seen, now) == seen && seen != applied {
+                apply(&current, &applied, &seen).await?;
+                applied = seen.clone();
+            }
+            anyhow::Ok(())
+        };
+        let problem = outcome.await.err().map(|error| format!("{error:#}")).unwrap_or_default();
+        if !problem.is_empty() && problem != complaint {
+            tracing::error!("{problem}; the last good version stays in force");
+        }
+        complaint = problem;
+    }
+}
+
+fn snapshot(runtime: &Runtime) -> Result<Snapshot> {
+    Ok(Snapshot {
+        settings: Sections::read(&runtime.source.file)?.text().into(),
+        files: runtime.read_files()?,
+    })
+}
+
+async fn apply(current: &watch::Sender<Arc<Runtime>>, applied: &Snapshot, edited: &Snapshot) -> Result<()> {
+    let old = current.borrow().clone();
+    if edited.settings != applied.settings && edited.settings != old.source.text {
+        match rebuild(&old) {
+            Ok(new) => {
+                new.open().await?;
+                current.send_replace(Arc::new(new));
+                tracing::info!("reloaded {}", old.source.file.display());
+            }
+            Err(error) => {
+                let whole_file = |error| Mistake::new(old.source.file.display(), 1, format!("{error:#}"));
+                let digest = Files::digest(&[(String::new(), edited.settings.clone())].into());
+                let mut tx = old.store().begin("settings.refuse").await?;
+                old.report_mistakes(&mut tx, &[error.downcast().unwrap_or_else(whole_file)], &digest).await?;
+                tx.commit().await?;
+            }
+        }
+    }
+    let runtime = current.borrow().clone();
+    // If the settings now name another folder, the next snapshot brings its files.
+    if runtime.folder == old.folder {
+        runtime.offer(&edited.files, false).await?;
+    }
+    Ok(())
+}
+
+fn rebuild(old: &Runtime) -> Result<Runtime> {
+    let new = Setup::load(&old.source.file, old.source.wiring)?.into_runtime(old.store().clone());
+    new.check_secrets()?;
+    let fixed = |runtime: &Runtime| {
+        let table: toml::Table = runtime.source.text.parse().unwrap_or_default();
+        ["listen", "data_dir", "database_url"].map(|key| table.get(key).cloned())
+    };
+    if fixed(old) != fixed(&new) {
+        tracing::warn!("a change to `listen`, `data_dir` or `database_url` takes a restart");
+    }
+    Ok(new)
+}

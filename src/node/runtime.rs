@@ -1,0 +1,138 @@
+//! Everything that is made from `steward.toml`. An edit to that file makes a new one.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::Result;
+use steward_api::{Audience, Channel, Credential, Host, Listener};
+
+use crate::avm::Avm;
+use crate::config::{Files, Sections, Settings, Surroundings};
+use crate::domain::mistake::Mistake;
+use crate::domain::pattern::Pattern;
+use crate::intake::Intake;
+use crate::ledger::Ledger;
+use crate::model::Models;
+use crate::store::{JobKind, Store};
+use crate::tools::Toolbox;
+
+/// Makes the channels that the file configures.
+pub type Wiring = fn(&Sections, &mut Host) -> Result<Vec<Channel>, Mistake>;
+
+/// The configuration, read and checked. Making it needs no database, secret or network.
+pub struct Setup {
+    pub source: Source,
+    pub settings: Settings,
+    pub host: Host,
+    pub around: Surroundings,
+    channels: Vec<Channel>,
+    models: Models,
+    tools: Toolbox,
+    places: Vec<(Pattern, Audience)>,
+}
+
+/// Where a configuration came from, and so how to read it again.
+#[derive(Clone)]
+pub struct Source {
+    pub file: PathBuf,
+    pub text: String,
+    pub wiring: Wiring,
+}
+
+impl Setup {
+    pub fn load(file: &Path, wiring: Wiring) -> Result<Self> {
+        let sections = Sections::read(file)?;
+        let settings: Settings = sections.parse()?;
+        let mut host = Host::new(&settings.name, sections.dir());
+        let channels = wiring(&sections, &mut host)?;
+        let models = Models::new(&settings, &sections, &mut host)?;
+        let tools = Toolbox::new(&channels, host.credentials());
+        let voices =
+            channels.iter().filter_map(|it| Some((it.name.to_owned(), it.voice.as_ref()?.reaches_people())));
+        let around = Surroundings { models: models.priced(), tools: tools.names(), voices: voices.collect() };
+        let source = Source { file: file.into(), text: sections.text().into(), wiring };
+        Ok(Self {
+            places: settings.places(&sections)?,
+            source,
+            settings,
+            host,
+            around,
+            channels,
+            models,
+            tools,
+        })
+    }
+
+    pub fn agents_folder(&self) -> PathBuf {
+        self.host.path(&self.settings.agents)
+    }
+
+    pub fn into_runtime(self, store: Store) -> Runtime {
+        let folder = self.agents_folder();
+        let Self { source, settings, host, around, channels, models, tools, places } = self;
+        let listeners = channels.iter().flat_map(|channel| {
+            channel
+                .listeners
+                .iter()
+                .map(|(name, it)| (format!("{}:{name}", channel.name), (channel.name, it.clone())))
+        });
+        let listeners: BTreeMap<_, _> = listeners.collect();
+        let ledger = Arc::new(Ledger::new(store, tools, places, listeners.keys().cloned().collect()));
+        Runtime {
+            source,
+            settings,
+            folder,
+            around,
+            channels,
+            listeners,
+            credentials: host.credentials().into(),
+            intake: Intake::new(ledger.clone()),
+            avm: Avm { ledger: ledger.clone(), models },
+            ledger,
+        }
+    }
+}
+
+pub struct Runtime {
+    pub(super) source: Source,
+    pub settings: Settings,
+    pub(super) folder: PathBuf,
+    pub(super) around: Surroundings,
+    pub(super) channels: Vec<Channel>,
+    /// Each with its channel, by the key of its job.
+    pub(super) listeners: BTreeMap<String, (&'static str, Arc<dyn Listener>)>,
+    credentials: Vec<Credential>,
+    pub intake: Intake,
+    pub(super) avm: Avm,
+    pub(super) ledger: Arc<Ledger>,
+}
+
+impl Runtime {
+    pub fn store(&self) -> &Store {
+        &self.ledger.store
+    }
+
+    pub fn has_hooks(&self) -> bool {
+        self.channels.iter().any(|channel| !channel.hooks.is_empty())
+    }
+
+    pub fn read_files(&self) -> Result<Files> {
+        Files::read(&self.folder)
+    }
+
+    pub(super) fn check_secrets(&self) -> Result<()> {
+        self.credentials.iter().try_for_each(|credential| Ok(credential.reveal().map(drop)?))
+    }
+
+    /// Records this version of the settings, and queues the standing work that they call for.
+    pub(super) async fn open(&self) -> Result<()> {
+        let mut tx = self.store().begin("node.open").await?;
+        tx.record_settings(&Settings::without_secrets(&self.source.text)).await?;
+        for key in self.listeners.keys() {
+            tx.enqueue(JobKind::Listen, key, tx.now).await?;
+        }
+        self.queue_accounts(&mut tx).await?;
+        tx.commit().await
+    }
+}

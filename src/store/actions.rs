@@ -1,0 +1,199 @@
+//! The ledger's rows.
+
+use anyhow::Result;
+use chrono::{DateTime, Utc};
+use serde::Serialize;
+use sqlx::types::Json;
+use steward_api::Place;
+
+use super::Tx;
+use crate::domain::action::{Action, Origin, Proposal, random_word};
+use crate::domain::id::{ActionId, TaskId};
+
+#[derive(Serialize, sqlx::FromRow)]
+pub struct Transition {
+    pub at: DateTime<Utc>,
+    pub state: String,
+    pub note: Option<String>,
+}
+
+impl Tx {
+    /// Adds an action that has yet to be ruled on. With no lane it has one to itself.
+    pub async fn insert_action(
+        &mut self,
+        call: &Proposal,
+        origin: &Origin,
+        lane: Option<String>,
+    ) -> Result<Action> {
+        let marker = random_word(24);
+        let insert = sqlx::query_as(
+            "insert into action (actor, tool, args, risk, resources, place, task, wakeup, cause, depth, why, topic,
+                                 addressee, marker, lane, state)
+             values ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, coalesce($15, $14), 'proposed')
+             returning *",
+        )
+        .bind(&call.actor)
+        .bind(&call.tool)
+        .bind(&call.args)
+        .bind(call.risk.as_str())
+        .bind(&call.resources)
+        .bind(origin.place.as_str())
+        .bind(origin.task)
+        .bind(origin.wakeup)
+        .bind(origin.cause)
+        .bind(origin.depth)
+        .bind(&origin.why)
+        .bind(&origin.topic)
+        .bind(&origin.addressee)
+        .bind(marker)
+        .bind(lane);
+        Ok(insert.fetch_one(self.db()).await?)
+    }
+
+    /// Saves a locked action. A `transition` is appended with it, as a state and a note.
+    pub async fn save_action(
+        &mut self,
+        action: &mut Action,
+        transition: Option<(String, Option<&str>)>,
+    ) -> Result<()> {
+        action.updated_at = self.now;
+        let (state, note) = transition.unzip();
+        sqlx::query(
+            "with appended as (insert into transition (action, state, note) select $1, $17, $18 where $17 is not null)
+             update action set state = $2, note = $3, due_at = $4, attempts = $5, repeats = $6, sent_at = $7,
+                 deadline = $8, result = $9, authors = $10, audience = $11, verification = $12, looks = $13,
+                 evidence = $14, reported = $15, stopped = $16, updated_at = clock()
+             where id = $1",
+        )
+        .bind(action.id)
+        .bind(action.state)
+        .bind(&action.note)
+        .bind(action.due_at)
+        .bind(action.attempts)
+        .bind(action.repeats)
+        .bind(action.sent_at)
+        .bind(action.deadline)
+        .bind(&action.result)
+        .bind(Json(&action.authors))
+        .bind(Json(&action.audience))
+        .bind(action.verification)
+        .bind(action.looks)
+        .bind(&action.evidence)
+        .bind(action.reported)
+        .bind(action.stopped)
+        .bind(state)
+        .bind(note.flatten())
+        .execute(self.db())
+        .await?;
+        Ok(())
+    }
+
+    pub async fn action(&mut self, id: ActionId) -> Result<Option<Action>> {
+        Ok(sqlx::query_as("select * from action where id = $1").bind(id).fetch_optional(self.db()).await?)
+    }
+
+    /// Locks the action's task and then the action, which also guards its approval.
+    pub async fn lock_action(&mut self, id: ActionId) -> Result<Action> {
+        let task = "select from task where id = (select task from action where id = $1) for no key update";
+        sqlx::query(task).bind(id).execute(self.db()).await?;
+        let sql = "select * from action where id = $1 for no key update";
+        Ok(sqlx::query_as(sql).bind(id).fetch_one(self.db()).await?)
+    }
+
+    pub async fn action_marked(&mut self, marker: &str) -> Result<Option<ActionId>> {
+        let sql = "select id from action where marker = $1";
+        Ok(sqlx::query_scalar(sql).bind(marker).fetch_optional(self.db()).await?)
+    }
+
+    /// The action whose turn it is, locked.
+    pub async fn head_of_lane(&mut self, lane: &str) -> Result<Option<Action>> {
+        let sql = "select id from action where lane = $1 and state in ('proposed', 'ready', 'sent') order by id limit 1";
+        while let Some(id) = sqlx::query_scalar(sql).bind(lane).fetch_optional(self.db()).await? {
+            let action = self.lock_action(id).await?;
+            if action.state.is_queued() {
+                return Ok(Some(action));
+            }
+        }
+        Ok(None)
+    }
+
+    pub async fn actions(&mut self, ids: &[ActionId]) -> Result<Vec<Action>> {
+        let sql = "select * from action where id = any($1) order by id";
+        Ok(sqlx::query_as(sql).bind(ids).fetch_all(self.db()).await?)
+    }
+
+    pub async fn mark_reported(&mut self, ids: &[ActionId]) -> Result<()> {
+        sqlx::query("update action set reported = true where id = any($1)")
+            .bind(ids)
+            .execute(self.db())
+            .await?;
+        Ok(())
+    }
+
+    /// The task's latest actions, oldest first.
+    pub async fn actions_of(&mut self, task: TaskId, most: i64) -> Result<Vec<Action>> {
+        let sql = "select * from (select * from action where task = $1 order by id desc limit $2) latest order by id";
+        Ok(sqlx::query_as(sql).bind(task).bind(most).fetch_all(self.db()).await?)
+    }
+
+    pub async fn unfinished_actions(&mut self, task: TaskId) -> Result<Vec<Action>> {
+        let sql = "select * from action where task = $1 and state in ('proposed', 'awaiting_approval', 'ready', 'sent')
+                   order by id";
+        Ok(sqlx::query_as(sql).bind(task).fetch_all(self.db()).await?)
+    }
+
+    /// The same call by the same task, if it is unfinished, or is the last write of this wake-up and
+    /// succeeded.
+    pub async fn twin(&mut self, call: &Proposal, origin: &Origin) -> Result<Option<Action>> {
+        let sql = "select * from action
+                   where task = $1 and tool = $3 and args = $4 and not stopped
+                     and (state in ('proposed', 'awaiting_approval', 'ready', 'sent')
+                          or state = 'succeeded' and verification is distinct from 'contradicted' and id = (
+                              select max(id) from action where task = $1 and wakeup = $2 and risk <> 'read'))
+                   order by id desc limit 1";
+        let twin =
+            sqlx::query_as(sql).bind(origin.task).bind(origin.wakeup).bind(&call.tool).bind(&call.args);
+        Ok(twin.fetch_optional(self.db()).await?)
+    }
+
+    /// The same call, by anyone, whose outcome is unknown.
+    pub async fn unknown_twin(&mut self, call: &Proposal) -> Result<Option<ActionId>> {
+        let sql = "select id from action where state = 'unknown' and tool = $1 and args = $2 limit 1";
+        Ok(sqlx::query_scalar(sql).bind(&call.tool).bind(&call.args).fetch_optional(self.db()).await?)
+    }
+
+    pub async fn unknown_actions(&mut self) -> Result<Vec<Action>> {
+        Ok(sqlx::query_as("select * from action where state = 'unknown' order by id")
+            .fetch_all(self.db())
+            .await?)
+    }
+
+    /// Writes that changed since then, other than commands and words that arrived. The latest first.
+    pub async fn recent_writes(&mut self, since: DateTime<Utc>, most: i64) -> Result<Vec<Action>> {
+        let sql = "select * from action
+                   where risk <> 'read' and updated_at > $1 and (task is not null or actor = 'system')
+                     and tool <> 'acknowledge'
+                     and (tool not in ('reply', 'notice') or state in ('failed', 'ready') and attempts > 0
+                          or verification = 'contradicted')
+                   order by updated_at desc limit $2";
+        Ok(sqlx::query_as(sql).bind(since).bind(most).fetch_all(self.db()).await?)
+    }
+
+    pub async fn times_said(&mut self, topic: &str) -> Result<i64> {
+        let sql = "select count(*) from action where topic = $1";
+        Ok(sqlx::query_scalar(sql).bind(topic).fetch_one(self.db()).await?)
+    }
+
+    /// The replies and notices said in these places since then, in order.
+    pub async fn posts_at(&mut self, places: &[&Place], since: DateTime<Utc>) -> Result<Vec<Action>> {
+        let places: Vec<_> = places.iter().map(|place| place.as_str()).collect();
+        let sql = "select * from action where place = any($1) and tool in ('reply', 'notice') and state = 'succeeded'
+                   and updated_at >= $2 order by id";
+        Ok(sqlx::query_as(sql).bind(places).bind(since).fetch_all(self.db()).await?)
+    }
+
+    pub async fn transitions(&mut self, action: ActionId) -> Result<Vec<Transition>> {
+        let sql = "select at, state, note from transition where action = $1 order by id";
+        Ok(sqlx::query_as(sql).bind(action).fetch_all(self.db()).await?)
+    }
+}

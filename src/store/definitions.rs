@@ -1,0 +1,165 @@
+//! Versions and sets of definitions, and the accounts that they name.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+use steward_api::{Account, Author, Standing};
+
+use super::Tx;
+use crate::domain::definition::Definition;
+use crate::domain::event::TERMINAL;
+use crate::domain::team::{Actor, OPERATOR, Team};
+
+/// What one machine's folder of definitions last held.
+#[derive(Default, sqlx::FromRow)]
+pub struct Folder {
+    pub actors: Vec<String>,
+    /// The digest of the set that its files last stood for.
+    pub basis: Option<String>,
+}
+
+impl Tx {
+    /// Reads only the versions that the present team does not have.
+    pub(super) async fn load_team(&mut self, set: i64) -> Result<()> {
+        let known: HashMap<_, _> = self.team.actors().map(|actor| (actor.version, actor.clone())).collect();
+        let rows: Vec<(i64, String, Option<String>)> = sqlx::query_as(
+            "select id, name, case when kept is null then source end
+             from definition
+             join (select unnest(definitions) as id from definition_set where id = $1) as members using (id)
+             left join unnest($2::bigint[]) as kept on kept = id",
+        )
+        .bind(set)
+        .bind(known.keys().copied().collect::<Vec<_>>())
+        .fetch_all(self.db())
+        .await?;
+        let actors = rows.into_iter().map(|(version, name, source)| {
+            let Some(source) = source else { return Ok(known[&version].clone()) };
+            let definition = Definition::parse(&name, &source)
+                .map_err(|mistake| anyhow!("a published definition needs a newer Steward: {mistake}"))?;
+            Ok(Arc::new(Actor { name, version, definition }))
+        });
+        self.team = Arc::new(Team::new(set, actors.collect::<Result<Vec<_>>>()?));
+        Ok(())
+    }
+
+    /// Waits for any other publisher, and gives the digest of the set then in force.
+    pub async fn lock_definitions(&mut self) -> Result<Option<String>> {
+        sqlx::query("lock table definition_set in share row exclusive mode").execute(self.db()).await?;
+        let sql = "select id, digest from definition_set order by id desc limit 1";
+        let Some((set, digest)) = sqlx::query_as(sql).fetch_optional(self.db()).await? else {
+            return Ok(None);
+        };
+        if set != self.team.set {
+            self.load_team(set).await?;
+        }
+        Ok(Some(digest))
+    }
+
+    pub async fn was_published(&mut self, digest: &str) -> Result<bool> {
+        let sql = "select exists (select from definition_set where digest = $1)";
+        Ok(sqlx::query_scalar(sql).bind(digest).fetch_one(self.db()).await?)
+    }
+
+    /// The name and source of each definition in force.
+    pub async fn sources(&mut self) -> Result<Vec<(String, String)>> {
+        let sql = "select name, source from definition
+                   where id in (select unnest(definitions) from definition_set where id = $1)";
+        Ok(sqlx::query_as(sql).bind(self.team.set).fetch_all(self.db()).await?)
+    }
+
+    /// Puts a set in force, as of this transaction.
+    pub async fn publish(
+        &mut self,
+        digest: &str,
+        folder: &str,
+        names: &[&str],
+        sources: &[&str],
+    ) -> Result<()> {
+        let set = sqlx::query_scalar(
+            "with file as (
+                 select name, source, encode(sha256(convert_to(source, 'utf8')), 'hex') as digest
+                 from unnest($3::text[], $4::text[]) as file (name, source)),
+             known as (select id, name from definition join file using (name, digest)),
+             new as (
+                 insert into definition (name, digest, source)
+                 select name, digest, source from file where name not in (select name from known) order by name
+                 returning id)
+             insert into definition_set (digest, folder, definitions)
+             values ($1, $2, array(select id from known union all select id from new)) returning id",
+        )
+        .bind(digest)
+        .bind(folder)
+        .bind(names)
+        .bind(sources)
+        .fetch_one(self.db())
+        .await?;
+        self.load_team(set).await
+    }
+
+    pub async fn folder(&mut self, name: &str) -> Result<Folder> {
+        let sql = "select actors, basis from folder where name = $1";
+        Ok(sqlx::query_as(sql).bind(name).fetch_optional(self.db()).await?.unwrap_or_default())
+    }
+
+    pub async fn save_folder(&mut self, name: &str, folder: &Folder) -> Result<()> {
+        let sql =
+            "insert into folder values ($1, $2, $3) on conflict (name) do update set actors = $2, basis = $3";
+        sqlx::query(sql).bind(name).bind(&folder.actors).bind(&folder.basis).execute(self.db()).await?;
+        Ok(())
+    }
+
+    /// Ties a name to an id, unless it is tied already.
+    pub async fn pin_account(&mut self, account: &Account) -> Result<()> {
+        let sql = "insert into account values ($1, lower($2), $3) on conflict do nothing";
+        sqlx::query(sql)
+            .bind(&account.channel)
+            .bind(&account.name)
+            .bind(&account.id)
+            .execute(self.db())
+            .await?;
+        Ok(())
+    }
+
+    /// The person that an account is linked to. A linked name that has no id yet is tied to this one.
+    pub async fn person_of(&mut self, account: &Account) -> Result<Option<String>> {
+        if account.channel == TERMINAL {
+            return Ok(Some(OPERATOR.into()));
+        }
+        if self.team.owner(&account.channel, &account.name).is_some() {
+            self.pin_account(account).await?;
+        }
+        let sql = "select name from account where channel = $1 and id = $2 order by name";
+        let names: Vec<String> =
+            sqlx::query_scalar(sql).bind(&account.channel).bind(&account.id).fetch_all(self.db()).await?;
+        Ok(names.iter().find_map(|name| self.team.owner(&account.channel, name)).map(String::from))
+    }
+
+    /// The first author who is neither Steward, a member nor a linked person.
+    pub async fn first_stranger<'a>(&mut self, authors: &'a [Author]) -> Result<Option<&'a Author>> {
+        for author in authors {
+            let known = match author.standing {
+                Standing::Own | Standing::Member => true,
+                Standing::Outsider => self.person_of(&author.account).await?.is_some(),
+                Standing::Unproven(_) => false,
+            };
+            if !known {
+                return Ok(Some(author));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Keeps a version of `steward.toml`, which belongs to no set since each node has its own.
+    pub async fn record_settings(&mut self, source: &str) -> Result<()> {
+        let sql = "insert into definition (name, digest, source)
+                   values ('steward.toml', encode(sha256(convert_to($1, 'utf8')), 'hex'), $1) on conflict do nothing";
+        sqlx::query(sql).bind(source).execute(self.db()).await?;
+        Ok(())
+    }
+
+    pub async fn is_pinned(&mut self, channel: &str, name: &str) -> Result<bool> {
+        let sql = "select exists (select from account where channel = $1 and name = $2)";
+        Ok(sqlx::query_scalar(sql).bind(channel).bind(name).fetch_one(self.db()).await?)
+    }
+}

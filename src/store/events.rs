@@ -1,0 +1,104 @@
+//! Events, and the cursors that move with them.
+
+use anyhow::Result;
+use chrono::{DateTime, Utc};
+use serde::Serialize;
+use serde_json::Value;
+use sqlx::types::Json;
+use steward_api::{Audience, Place};
+
+use super::Tx;
+use crate::domain::event::Event;
+use crate::domain::id::EventId;
+
+#[derive(Serialize, sqlx::FromRow)]
+pub struct Skip {
+    pub id: EventId,
+    pub key: Option<String>,
+    pub why: String,
+    pub at: DateTime<Utc>,
+}
+
+impl Tx {
+    /// Stores the event and gives it its id, unless its key has been seen.
+    pub async fn insert_event(&mut self, key: Option<&str>, event: &mut Event) -> Result<bool> {
+        let id = sqlx::query_scalar(
+            "insert into event (key, kind, time, place, audience, resource, author, actor, trusted, summary,
+                                text, data, reference, cause, depth)
+             values ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)
+             on conflict (key) do nothing returning id",
+        )
+        .bind(key)
+        .bind(&event.kind)
+        .bind(event.time)
+        .bind(event.place.as_str())
+        .bind(Json(&event.audience))
+        .bind(&event.resource)
+        .bind(event.author.as_ref().map(Json))
+        .bind(&event.actor)
+        .bind(event.trusted)
+        .bind(&event.summary)
+        .bind(&event.text)
+        .bind(&event.data)
+        .bind(&event.reference)
+        .bind(event.cause)
+        .bind(event.depth)
+        .fetch_optional(self.db())
+        .await?;
+        event.id = id.unwrap_or(event.id);
+        Ok(id.is_some())
+    }
+
+    pub async fn mark_skipped(&mut self, event: EventId, why: &str) -> Result<()> {
+        sqlx::query("update event set skipped = $2 where id = $1")
+            .bind(event)
+            .bind(why)
+            .execute(self.db())
+            .await?;
+        Ok(())
+    }
+
+    /// Notes that a message was taken as said to Steward, and says whether an earlier version of it was.
+    pub async fn mark_addressed(&mut self, event: &Event) -> Result<bool> {
+        let sql = "update event set addressed = true where id = $1
+                   returning exists (select from event where place = $2 and reference = $3 and addressed)";
+        let mark = sqlx::query_scalar(sql).bind(event.id).bind(event.place.as_str()).bind(&event.reference);
+        Ok(mark.fetch_one(self.db()).await?)
+    }
+
+    pub async fn event(&mut self, id: EventId) -> Result<Event> {
+        Ok(sqlx::query_as("select * from event where id = $1").bind(id).fetch_one(self.db()).await?)
+    }
+
+    /// Who can see the place, as of the last event there.
+    pub async fn audience_of(&mut self, place: &Place) -> Result<Option<Audience>> {
+        let sql = "select audience from event where place = $1 and cause is null order by id desc limit 1";
+        let found: Option<Json<_>> =
+            sqlx::query_scalar(sql).bind(place.as_str()).fetch_optional(self.db()).await?;
+        Ok(found.map(|audience| audience.0))
+    }
+
+    /// What the channel needs in order to answer the last message that Steward took up there.
+    pub async fn last_reference(&mut self, place: &Place) -> Result<Option<Value>> {
+        let sql = "select reference from event where place = $1 and reference is not null and skipped is null
+                   order by id desc limit 1";
+        Ok(sqlx::query_scalar(sql).bind(place.as_str()).fetch_optional(self.db()).await?)
+    }
+
+    pub async fn recent_skips(&mut self, since: DateTime<Utc>, most: i64) -> Result<Vec<Skip>> {
+        let sql = "select id, key, skipped as why, accepted_at as at from event
+                   where skipped is not null and accepted_at > $1 order by accepted_at desc limit $2";
+        Ok(sqlx::query_as(sql).bind(since).bind(most).fetch_all(self.db()).await?)
+    }
+
+    pub async fn cursor(&mut self, name: &str) -> Result<Option<Value>> {
+        let sql = "select position from cursor where name = $1";
+        Ok(sqlx::query_scalar(sql).bind(name).fetch_optional(self.db()).await?)
+    }
+
+    pub async fn save_cursor(&mut self, name: &str, position: &Value) -> Result<()> {
+        let sql = "insert into cursor values ($1, $2) on conflict (name) do update set position = $2";
+        sqlx::query(sql).bind(name).bind(position).execute(self.db()).await?;
+        Ok(())
+    }
+}

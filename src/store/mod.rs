@@ -1,0 +1,133 @@
+//! All SQL.
+//!
+//! A transaction is short and never spans a network call. Where it locks several rows it takes a task
+//! first, then the task's actions, and jobs last.
+
+mod actions;
+mod approvals;
+mod definitions;
+mod events;
+mod grants;
+mod jobs;
+mod schedules;
+mod spend;
+mod tasks;
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use chrono::{DateTime, Utc};
+use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
+use sqlx::{ConnectOptions, PgConnection, PgPool, Postgres, Transaction};
+use tokio::sync::Notify;
+
+pub use self::definitions::Folder;
+pub use self::jobs::{Heartbeat, Job, JobKind, Presence};
+use crate::domain::team::Team;
+
+const CONNECTIONS: u32 = 12;
+
+#[derive(Clone)]
+pub struct Store {
+    pool: PgPool,
+    team: Arc<Mutex<Arc<Team>>>,
+    /// Rung when this process has queued a job.
+    bell: Arc<Notify>,
+}
+
+/// The job has passed to another node, which will do what this one now must not.
+#[derive(Debug, thiserror::Error)]
+#[error("the lease was lost")]
+pub struct LeaseLost;
+
+impl Store {
+    /// Connects, and brings the schema up to date.
+    pub async fn open(options: PgConnectOptions) -> Result<Self> {
+        // A frozen node must not keep its locks.
+        let settings = [("idle_in_transaction_session_timeout", "10s"), ("client_min_messages", "warning")];
+        let options = options.application_name("steward").options(settings).disable_statement_logging();
+        let mut first = options.connect().await.context("cannot connect to the database")?;
+        sqlx::migrate!().run(&mut first).await.context("cannot bring the database up to date")?;
+        sqlx::Connection::close(first).await?;
+        let pool = PgPoolOptions::new().max_connections(CONNECTIONS).acquire_timeout(Duration::from_secs(8));
+        Ok(Self { pool: pool.connect_lazy_with(options), team: Arc::default(), bell: Arc::default() })
+    }
+
+    pub async fn close(&self) {
+        self.pool.close().await;
+    }
+
+    /// Starts a transaction. `point` names it in `pg_stat_activity`, and to tests that crash at it.
+    pub async fn begin(&self, point: &'static str) -> Result<Tx> {
+        self.start(point, None).await
+    }
+
+    /// Starts a transaction that can commit only while the job is this node's.
+    pub async fn begin_for(&self, job: &Job, point: &'static str) -> Result<Tx> {
+        self.start(point, Some(job.lease)).await
+    }
+
+    async fn start(&self, point: &'static str, lease: Option<i64>) -> Result<Tx> {
+        let mut sql = self.pool.begin().await?;
+        let (now, set, held): (_, Option<i64>, bool) = sqlx::query_as(
+            "select clock(), (select max(id) from definition_set),
+                    $2 is null or exists (select from job where lease = $2 and node is not null for key share)
+             from set_config('application_name', 'steward ' || $1, true)",
+        )
+        .bind(point)
+        .bind(lease)
+        .fetch_one(&mut *sql)
+        .await?;
+        anyhow::ensure!(held, LeaseLost);
+
+        let team = self.team.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let mut tx = Tx { sql, now, team, bell: self.bell.clone(), queued: false };
+        if let Some(set) = set.filter(|set| *set != tx.team.set) {
+            tx.load_team(set).await?;
+            *self.team.lock().unwrap_or_else(PoisonError::into_inner) = tx.team.clone();
+        }
+        Ok(tx)
+    }
+
+    pub fn is_reachable(&self) -> impl Future<Output = bool> + use<> {
+        let pool = self.pool.clone();
+        async move { sqlx::query("select").execute(&pool).await.is_ok() }
+    }
+}
+
+pub struct Tx {
+    sql: Transaction<'static, Postgres>,
+    /// The database's time, which all nodes share.
+    pub now: DateTime<Utc>,
+    /// The set of definitions in force.
+    pub team: Arc<Team>,
+    bell: Arc<Notify>,
+    queued: bool,
+}
+
+impl Tx {
+    pub async fn commit(self) -> Result<()> {
+        self.sql.commit().await?;
+        if self.queued {
+            self.bell.notify_one();
+        }
+        Ok(())
+    }
+
+    fn db(&mut self) -> &mut PgConnection {
+        &mut self.sql
+    }
+}
+
+/// Whether the data itself was at fault, so that trying it again cannot help.
+pub fn is_bad_data(error: &anyhow::Error) -> bool {
+    let code = error.downcast_ref::<sqlx::Error>().and_then(|error| error.as_database_error()?.code());
+    code.is_some_and(|code| code.starts_with("22") || code.starts_with("54"))
+}
+
+/// Whether it lost a race with another transaction, so that trying again at once will do.
+pub fn is_conflict(error: &anyhow::Error) -> bool {
+    let code = error.downcast_ref::<sqlx::Error>().and_then(|error| error.as_database_error()?.code());
+    code.is_some_and(|code| code.starts_with("40"))
+}

@@ -1,0 +1,250 @@
+//! Tasks, their histories, and the events on their way into them.
+
+use anyhow::Result;
+use chrono::{DateTime, TimeDelta, Utc};
+use sqlx::types::Json;
+use steward_api::{Audience, Place};
+
+use super::{JobKind, Tx};
+use crate::domain::definition::Kind;
+use crate::domain::event::Event;
+use crate::domain::history::{Entry, History};
+use crate::domain::id::TaskId;
+use crate::domain::interest::Priority;
+use crate::domain::task::{Delivery, Task};
+use crate::domain::units::Rate;
+
+#[derive(sqlx::FromRow)]
+struct Due {
+    #[sqlx(flatten)]
+    event: Event,
+    #[sqlx(flatten)]
+    delivery: Delivery,
+}
+
+impl Tx {
+    /// The agent's one lasting task in this place, made if need be, and locked.
+    pub async fn open_task(&mut self, agent: &str, place: &Place, audience: &Audience) -> Result<TaskId> {
+        let find = "select id from task where agent = $1 and place = $2 and parent is null for no key update";
+        if let Some(id) =
+            sqlx::query_scalar(find).bind(agent).bind(place.as_str()).fetch_optional(self.db()).await?
+        {
+            return Ok(id);
+        }
+        let sql =
+            "insert into task (agent, place, post_to, audience, state) values ($1, $2, $2, $3, 'converged')
+                   on conflict (agent, place) where parent is null do update set agent = $1 returning id";
+        Ok(sqlx::query_scalar(sql)
+            .bind(agent)
+            .bind(place.as_str())
+            .bind(Json(audience))
+            .fetch_one(self.db())
+            .await?)
+    }
+
+    pub async fn task(&mut self, id: TaskId) -> Result<Option<Task>> {
+        Ok(sqlx::query_as("select * from task where id = $1").bind(id).fetch_optional(self.db()).await?)
+    }
+
+    pub async fn lock_task(&mut self, id: TaskId) -> Result<Task> {
+        let sql = "select * from task where id = $1 for no key update";
+        Ok(sqlx::query_as(sql).bind(id).fetch_one(self.db()).await?)
+    }
+
+    /// The agent's most pressing task that is ready, locked.
+    pub async fn next_task(&mut self, agent: &str) -> Result<Option<Task>> {
+        let sql = "select * from task where agent = $1 and ready_at <= clock()
+                   order by priority desc, ready_at limit 1 for no key update";
+        Ok(sqlx::query_as(sql).bind(agent).fetch_optional(self.db()).await?)
+    }
+
+    /// The latest first.
+    pub async fn tasks_at(&mut self, place: &Place) -> Result<Vec<Task>> {
+        let sql = "select * from task where place = $1 order by updated_at desc";
+        Ok(sqlx::query_as(sql).bind(place.as_str()).fetch_all(self.db()).await?)
+    }
+
+    /// When something will next be done for the place with no help from a person or a timer, if ever.
+    /// It is one statement, so that work which passes from a task to an action and back is never missed.
+    pub async fn activity_at(&mut self, place: &Place) -> Result<Option<DateTime<Utc>>> {
+        let agents: Vec<_> = self.team.all(Kind::Agent).map(|agent| agent.name.clone()).collect();
+        let sql = "select min(at) from (
+                       select ready_at from task where place = $1 and agent = any($2)
+                       union all
+                       select due_at from action where place = $1
+                       and (state in ('proposed', 'ready', 'sent') or verification = 'checking' and looks = 0)
+                   ) as next (at)";
+        Ok(sqlx::query_scalar(sql).bind(place.as_str()).bind(agents).fetch_one(self.db()).await?)
+    }
+
+    /// Those that are working, waiting or paused, or are about to wake.
+    pub async fn live_tasks(&mut self, agent: Option<&str>, most: i64) -> Result<Vec<Task>> {
+        let sql =
+            "select * from task where (state in ('working', 'waiting', 'paused') or ready_at is not null)
+                   and ($1 is null or agent = $1) order by id desc limit $2";
+        Ok(sqlx::query_as(sql).bind(agent).bind(most).fetch_all(self.db()).await?)
+    }
+
+    /// The latest first.
+    pub async fn recent_tasks(&mut self, agent: &str, most: i64) -> Result<Vec<Task>> {
+        let sql = "select * from task where agent = $1 and wakeup > 0 order by updated_at desc limit $2";
+        Ok(sqlx::query_as(sql).bind(agent).bind(most).fetch_all(self.db()).await?)
+    }
+
+    /// Saves a locked task.
+    pub async fn save_task(&mut self, task: &Task) -> Result<()> {
+        sqlx::query(
+            "update task set state = $2, reason = $3, audience = $4, tainted_by = $5, ready_at = $6, priority = $7,
+                 wakeup = $8, cause = $9, depth = $10, requesters = $11, post_to = $12, answers = $13, steps = $14,
+                 setbacks = $15, updated_at = clock()
+             where id = $1",
+        )
+        .bind(task.id)
+        .bind(task.state)
+        .bind(&task.reason)
+        .bind(Json(&task.audience))
+        .bind(&task.tainted_by)
+        .bind(task.ready_at)
+        .bind(task.priority)
+        .bind(task.wakeup)
+        .bind(task.cause)
+        .bind(task.depth)
+        .bind(&task.requesters)
+        .bind(task.post_to.as_str())
+        .bind(task.answers)
+        .bind(task.steps)
+        .bind(task.setbacks)
+        .execute(self.db())
+        .await?;
+        Ok(())
+    }
+
+    /// Has the agent look at the task by `at`.
+    pub async fn nudge(&mut self, task: TaskId, at: DateTime<Utc>, priority: Priority) -> Result<()> {
+        let sql = "update task set ready_at = least(ready_at, $2), priority = greatest(priority, $3)
+                   where id = $1 returning agent, priority";
+        let (agent, priority) =
+            sqlx::query_as(sql).bind(task).bind(at).bind(priority).fetch_one(self.db()).await?;
+        self.enqueue_with(JobKind::Step, agent, at, priority).await
+    }
+
+    /// Queues the agent again if any task of its own is or will be ready. It goes to the back of the
+    /// line, so agents take turns however much each has to do.
+    pub async fn requeue_agent(&mut self, agent: &str) -> Result<()> {
+        let sql = "(select ready_at, priority from task where agent = $1 and ready_at <= clock()
+                    order by priority desc, ready_at limit 1)
+                   union all
+                   (select ready_at, priority from task where agent = $1 and ready_at > clock()
+                    order by ready_at limit 1)
+                   limit 1";
+        match sqlx::query_as(sql).bind(agent).fetch_optional(self.db()).await? {
+            Some((at, priority)) => self.enqueue_with(JobKind::Step, agent.into(), at, priority).await,
+            None => Ok(()),
+        }
+    }
+
+    pub async fn history(&mut self, task: TaskId) -> Result<History> {
+        let sql = "select body from entry where task = $1 order by seq";
+        let entries: Vec<Json<Entry>> = sqlx::query_scalar(sql).bind(task).fetch_all(self.db()).await?;
+        Ok(History(entries.into_iter().map(|entry| entry.0).collect()))
+    }
+
+    /// Appends to a locked task's history, and gives the entry back as every later read will see it.
+    pub async fn append(&mut self, task: TaskId, entry: &Entry) -> Result<Entry> {
+        let sql = "insert into entry (task, seq, body)
+                   select $1, coalesce(max(seq) + 1, 0), $2 from entry where task = $1 returning body";
+        let stored: Json<Entry> =
+            sqlx::query_scalar(sql).bind(task).bind(Json(entry)).fetch_one(self.db()).await?;
+        Ok(stored.0)
+    }
+
+    pub async fn deliver(&mut self, task: TaskId, event: &Event, delivery: &Delivery) -> Result<()> {
+        let due_at = delivery.due_at.unwrap_or(self.now);
+        self.nudge(task, due_at, delivery.priority).await?;
+        sqlx::query(
+            "insert into delivery (task, event, interest, answers, post_to, priority, due_at, expires_at)
+             values ($1, $2, $3, $4, $5, $6, $7, $8) on conflict do nothing",
+        )
+        .bind(task)
+        .bind(event.id)
+        .bind(&delivery.interest)
+        .bind(delivery.answers)
+        .bind(&delivery.post_to)
+        .bind(delivery.priority)
+        .bind(due_at)
+        .bind(delivery.expires_at)
+        .execute(self.db())
+        .await?;
+        Ok(())
+    }
+
+    /// Stores an event of the runtime's own, and delivers it.
+    pub async fn raise(&mut self, task: TaskId, event: &mut Event, delivery: &Delivery) -> Result<()> {
+        self.insert_event(None, event).await?;
+        self.deliver(task, event, delivery).await
+    }
+
+    /// Holds back the burst that an interest is collecting until it has been quiet for `quiet`, though
+    /// never for more than five times that, and says when it is now due.
+    pub async fn prolong_burst(
+        &mut self,
+        task: TaskId,
+        interest: &str,
+        quiet: TimeDelta,
+    ) -> Result<DateTime<Utc>> {
+        let sql = "select min(created_at) from delivery where task = $1 and interest = $2 and fate is null";
+        let start: Option<DateTime<Utc>> =
+            sqlx::query_scalar(sql).bind(task).bind(interest).fetch_one(self.db()).await?;
+        let due_at = (self.now + quiet).min(start.unwrap_or(self.now) + quiet * 5);
+        let sql = "update delivery set due_at = greatest(due_at, $3) where task = $1 and interest = $2 and fate is null";
+        sqlx::query(sql).bind(task).bind(interest).bind(due_at).execute(self.db()).await?;
+        Ok(due_at)
+    }
+
+    /// When an interest that is limited to this rate may next deliver.
+    pub async fn next_allowance(&mut self, interest: &str, limit: Rate) -> Result<Option<DateTime<Utc>>> {
+        let sql = "select due_at from delivery where interest = $1 order by due_at desc offset $2 limit 1";
+        let oldest = sqlx::query_scalar(sql).bind(interest).bind((limit.amount as i64 - 1).max(0));
+        let oldest: Option<DateTime<Utc>> = oldest.fetch_optional(self.db()).await?;
+        Ok(oldest.map(|oldest| oldest + limit.period.0))
+    }
+
+    /// Takes up to `most` events that are due, oldest first, and drops those that have expired.
+    pub async fn take_deliveries(&mut self, task: TaskId, most: i64) -> Result<Vec<(Event, Delivery)>> {
+        let due: Vec<Due> = sqlx::query_as(
+            "with taken as (
+                 update delivery set fate = case when expires_at <= clock() then 'expired' else 'joined' end
+                 where task = $1 and event in (
+                     select event from delivery where task = $1 and fate is null and due_at <= clock()
+                     order by event limit $2)
+                 returning *)
+             select event.*, interest, answers, post_to, priority, due_at, expires_at
+             from taken join event on event.id = taken.event where fate = 'joined' order by event.id",
+        )
+        .bind(task)
+        .bind(most)
+        .fetch_all(self.db())
+        .await?;
+        Ok(due.into_iter().map(|due| (due.event, due.delivery)).collect())
+    }
+
+    /// When the task's next waiting event is due.
+    pub async fn next_delivery(&mut self, task: TaskId) -> Result<Option<DateTime<Utc>>> {
+        let sql = "select min(due_at) from delivery where task = $1 and fate is null";
+        Ok(sqlx::query_scalar(sql).bind(task).fetch_one(self.db()).await?)
+    }
+
+    /// Drops the events that wait for the task.
+    pub async fn drop_deliveries(&mut self, task: TaskId) -> Result<()> {
+        let sql = "update delivery set fate = 'stopped' where task = $1 and fate is null";
+        sqlx::query(sql).bind(task).execute(self.db()).await?;
+        Ok(())
+    }
+
+    /// Who asked for the events that still wait for the task.
+    pub async fn waiting_requesters(&mut self, task: TaskId) -> Result<Vec<String>> {
+        let sql = "select distinct actor from delivery join event on event.id = delivery.event
+                   where task = $1 and fate is null and actor is not null";
+        Ok(sqlx::query_scalar(sql).bind(task).fetch_all(self.db()).await?)
+    }
+}

@@ -1,0 +1,95 @@
+//! Saying something is a tool like any other. This makes one out of a channel's voice.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use steward_api::{
+    Attempt, Call, Fault, Place, Post, Preview, Receipt, Recovery, Risk, Seen, Spec, Tool, Voice, parse_args,
+};
+
+use crate::domain::action::{ACKNOWLEDGE, NOTICE, Proposal, REPLY};
+use crate::domain::team::SYSTEM;
+use crate::domain::text::quote;
+
+#[derive(Serialize, Deserialize)]
+struct Acknowledgement {
+    place: Place,
+    reference: Value,
+}
+
+/// An agent's reply if the post has a speaker, and otherwise a notice.
+pub fn speaking(post: &Post) -> Proposal {
+    let (actor, tool) = post.speaker.as_deref().map_or((SYSTEM, NOTICE), |agent| (agent, REPLY));
+    let resources = vec![post.place.rest().into()];
+    Proposal { actor: actor.into(), tool: tool.into(), args: json!(post), risk: Risk::Say, resources }
+}
+
+pub fn acknowledgement(place: &Place, reference: &Value) -> Proposal {
+    let args = json!(Acknowledgement { place: place.clone(), reference: reference.clone() });
+    let resources = vec![place.rest().into()];
+    Proposal { actor: SYSTEM.into(), tool: ACKNOWLEDGE.into(), args, risk: Risk::Say, resources }
+}
+
+pub fn post_in(call: &Proposal) -> Option<Post> {
+    [REPLY, NOTICE].contains(&call.tool.as_str()).then(|| parse_args(&call.args).ok())?
+}
+
+/// The channel that the call speaks in, if it speaks.
+pub(super) fn channel(call: &Proposal) -> Option<String> {
+    let place =
+        call.args["place"].as_str().filter(|_| [REPLY, NOTICE, ACKNOWLEDGE].contains(&call.tool.as_str()))?;
+    Some(Place::from(place.to_owned()).channel().into())
+}
+
+pub(super) fn tool(call: &Proposal, voice: Arc<dyn Voice>, token: Option<String>) -> Arc<dyn Tool> {
+    let recovery = if call.tool == ACKNOWLEDGE { Recovery::Safe } else { voice.recovery() };
+    let spec = Spec {
+        name: call.tool.clone(),
+        description: String::new(),
+        schema: Value::Null,
+        risk: Risk::Say,
+        recovery,
+    };
+    Arc::new(Speech { spec, voice, token })
+}
+
+struct Speech {
+    spec: Spec,
+    voice: Arc<dyn Voice>,
+    token: Option<String>,
+}
+
+#[async_trait]
+impl Tool for Speech {
+    fn spec(&self) -> &Spec {
+        &self.spec
+    }
+
+    fn resources(&self, args: &Value) -> Result<Vec<String>, Fault> {
+        Ok(vec![parse_args::<Place>(&args["place"])?.rest().into()])
+    }
+
+    async fn preview(&self, args: &Value) -> Result<Preview, Fault> {
+        let post: Post = parse_args(args)?;
+        Ok(Preview { text: format!("reply in {}\n\n{}", post.place, quote(&post.text)), pin: None })
+    }
+
+    async fn perform(&self, call: &Call, attempt: &Attempt) -> Result<Receipt, Fault> {
+        if self.spec.name == ACKNOWLEDGE {
+            let Acknowledgement { reference, .. } = parse_args(&call.args)?;
+            return self.voice.acknowledge(&reference).await.map(|()| Receipt::default());
+        }
+        let mut post: Post = parse_args(&call.args)?;
+        post.card.iter_mut().for_each(|card| card.token.clone_from(&self.token));
+        self.voice.post(&post, call, attempt).await
+    }
+
+    async fn observe(&self, call: &Call) -> Result<Seen, Fault> {
+        match self.spec.name.as_str() {
+            ACKNOWLEDGE => Ok(Seen::CannotTell),
+            _ => self.voice.find(&parse_args(&call.args)?, call).await,
+        }
+    }
+}
