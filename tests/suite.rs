@@ -1,4 +1,5 @@
 //! The one integration binary. `tests/run` starts the servers that it needs.
 
 mod adapters;
+mod readings;
 mod support;

@@ -87,7 +87,7 @@ impl Work<'_> {
     async fn reply(&mut self, text: String) -> Result<Proposal> {
         let (place, speaker) = (self.task.post_to.clone(), Some(self.agent.name.clone()));
         let answering = self.tx.last_reference(&place).await?;
-        Ok(tools::speaking(&Post { place, text, speaker, title: None, answering, card: None }))
+        Ok(tools::speaking(&Post { speaker, answering, ..Post::new(place, text) }))
     }
 
     fn origin(&self, why: Option<&str>) -> Origin {

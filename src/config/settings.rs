@@ -83,9 +83,15 @@ pub struct Price {
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
     concurrent_steps: Option<NonZeroU16>,
+    attachment_megabytes: Option<u8>,
 }
 
 impl Limits {
+    /// How much is kept of the attachments of one message.
+    pub fn attachment_bytes(&self) -> usize {
+        usize::from(self.attachment_megabytes.unwrap_or(10)) << 20
+    }
+
     /// How many agents one node lets think at once.
     pub fn concurrent_steps(&self) -> usize {
         self.concurrent_steps.map_or(32, |steps| steps.get().into())

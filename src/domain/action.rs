@@ -14,8 +14,8 @@ use super::team::SYSTEM;
 pub const REPLY: &str = "reply";
 /// The runtime's words, anywhere.
 pub const NOTICE: &str = "notice";
-/// The sign that a message was seen.
-pub const ACKNOWLEDGE: &str = "acknowledge";
+/// Something short of words, such as showing that a message was seen.
+pub const SIGN: &str = "sign";
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, sqlx::Type)]
 #[serde(rename_all = "snake_case")]

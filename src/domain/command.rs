@@ -48,6 +48,21 @@ pub enum Subject {
 }
 
 impl Command {
+    /// What commands start with.
+    pub const WORDS: [&str; 11] = [
+        "help",
+        "status",
+        "inbox",
+        "approve",
+        "deny",
+        "stop",
+        "resolve",
+        "why",
+        "wake",
+        "remind",
+        "schedules",
+    ];
+
     pub const TOOLS: [&str; 12] = [
         "action.resolve",
         "agent.wake",

@@ -2,9 +2,11 @@
 
 use async_trait::async_trait;
 use serde_json::Value;
-use steward_api::{Arrival, Cursor, Fault, Inbox};
+use steward_api::{Account, Arrival, Cursor, Fault, Inbox};
 
 use super::{Intake, scoped};
+use crate::domain::command::Command;
+use crate::domain::definition::Kind;
 use crate::store::Job;
 
 pub struct ChannelInbox<'a> {
@@ -34,6 +36,27 @@ impl Inbox for ChannelInbox<'_> {
     async fn cursor(&self, name: &str) -> Result<Option<Value>, Fault> {
         let mut tx = self.intake.begin(self.job, "cursor.read").await.map_err(fault)?;
         tx.cursor(&scoped(self.channel, name)).await.map_err(fault)
+    }
+
+    async fn suggest(&self, account: &Account, typed: &str) -> Result<Vec<String>, Fault> {
+        const MOST: usize = 25;
+        let mut tx = self.intake.begin(None, "command.suggest").await.map_err(fault)?;
+        let mut lines = Vec::new();
+        // What waits for a person is suggested to that person alone.
+        if let Some(person) = tx.person_of(account).await.map_err(fault)? {
+            let open = tx.open_approvals().await.map_err(fault)?;
+            let theirs = open.iter().filter(|approval| approval.admits(&tx.team, &person));
+            lines.extend(
+                theirs.flat_map(|it| ["approve", "deny", "why"].map(|verb| format!("{verb} {}", it.id))),
+            );
+        }
+        lines.extend(Command::WORDS.map(String::from));
+        let agents = tx.team.all(Kind::Agent).map(|agent| &agent.name);
+        lines.extend(
+            agents.flat_map(|name| [format!("status {name}"), format!("wake {name}"), format!("{name}: ")]),
+        );
+        let typed = typed.trim_start().to_lowercase();
+        Ok(lines.into_iter().filter(|line| line.to_lowercase().starts_with(&typed)).take(MOST).collect())
     }
 
     async fn caught_up(&self) -> Result<(), Fault> {

@@ -146,6 +146,8 @@ impl Intake {
 
     /// Adds what only the core knows: who the author is, and how far they are trusted.
     async fn translate(&self, tx: &mut Tx, outside: &steward_api::Event) -> Result<Event> {
+        let audience =
+            self.ledger.stated_audience(&outside.place).unwrap_or_else(|| outside.audience.clone());
         let (actor, trusted) = match &outside.author {
             None => (None, outside.trust == Trust::Member),
             Some(Author { account, standing: Standing::Unproven(_) }) => {
@@ -153,7 +155,13 @@ impl Intake {
             }
             Some(Author { account, standing }) => match tx.person_of(account).await? {
                 Some(person) => (Some(person), true),
-                None => (Some(account.to_string()), *standing != Standing::Outsider),
+                None => (
+                    Some(account.to_string()),
+                    match standing {
+                        Standing::Participant => audience == Audience::Team,
+                        other => *other != Standing::Outsider,
+                    },
+                ),
             },
         };
         let cleaner = self.ledger.tools.cleaner();
@@ -163,7 +171,7 @@ impl Intake {
             kind: outside.kind.clone(),
             time: outside.time,
             place: outside.place.clone(),
-            audience: self.ledger.stated_audience(&outside.place).unwrap_or_else(|| outside.audience.clone()),
+            audience,
             resource: outside.resource.clone(),
             author: outside.author.clone(),
             actor,
@@ -231,6 +239,7 @@ fn typed(tx: &Tx, place: &Place, text: &str) -> steward_api::Event {
         summary: String::new(),
         data: serde_json::json!({ "text": text }),
         message: None,
+        invitation: None,
         echo: None,
     }
 }

@@ -16,7 +16,7 @@ use serde_json::Value;
 use steward_api::{Audience, Place, Risk};
 
 pub use self::notices::Notice;
-use crate::domain::action::{ACKNOWLEDGE, Action, ActionState, Origin, Proposal};
+use crate::domain::action::{Action, ActionState, Origin, Proposal, SIGN};
 use crate::domain::approval::ApprovalState;
 use crate::domain::command::Command;
 use crate::domain::event::TERMINAL;
@@ -176,7 +176,7 @@ impl Ledger {
 /// Words reach a place in the order they were said, and a task's writes leave in the order it made them.
 fn lane(call: &Proposal, origin: &Origin) -> Option<String> {
     match origin.task {
-        _ if call.risk == Risk::Read || call.tool == ACKNOWLEDGE => None,
+        _ if call.risk == Risk::Read || call.tool == SIGN => None,
         Some(task) if tools::post_in(call).is_none() => Some(task.to_string()),
         _ => Some(origin.place.to_string()),
     }

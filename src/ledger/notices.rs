@@ -3,7 +3,7 @@
 use std::pin::Pin;
 
 use anyhow::Result;
-use steward_api::{Card, Place, Post};
+use steward_api::{Card, Place, Post, Sign};
 
 use super::Ledger;
 use crate::domain::action::Origin;
@@ -70,7 +70,7 @@ impl Ledger {
             let choices = || vec!["approve".into(), "deny".into()];
             let card = card.map(|id| Card { id: id.to_string(), choices: choices(), token: None });
             let answering = tx.last_reference(place).await?;
-            let post = Post { place: place.clone(), text, speaker: None, title, answering, card };
+            let post = Post { title, answering, card, ..Post::new(place.clone(), text) };
             let origin =
                 Origin { topic: topic.map(|(topic, _)| topic), addressee, ..Origin::at(place.clone()) };
             self.submit(tx, tools::speaking(&post), origin).await.map(drop)
@@ -105,7 +105,8 @@ impl Ledger {
             return vec![Place::new(TERMINAL, OPERATOR)];
         }
         let Some(definition) = team.get(person).map(|person| &person.definition) else { return Vec::new() };
-        let private = |channel: &str| self.tools.voice(channel).is_some_and(|voice| voice.reaches_people());
+        let private =
+            |channel: &str| self.tools.voice(channel).is_some_and(|voice| voice.manners().reaches_people);
         let accounts: Vec<_> = definition.accounts().filter(|(channel, _)| private(channel)).collect();
         let chosen = definition
             .reach
@@ -117,10 +118,10 @@ impl Ledger {
 
     /// Shows that a message was seen, where the channel has a way to.
     pub async fn acknowledge(&self, tx: &mut Tx, event: &Event) -> Result<()> {
-        let able = self.tools.voice(event.place.channel()).is_some_and(|voice| voice.acknowledges());
+        let able = self.tools.voice(event.place.channel()).is_some_and(|voice| voice.manners().acknowledges);
         if let Some(reference) = event.reference.as_ref().filter(|_| able) {
             let origin = Origin { cause: Some(event.id), ..Origin::at(event.place.clone()) };
-            self.submit(tx, tools::acknowledgement(&event.place, reference), origin).await?;
+            self.submit(tx, tools::signing(&event.place, Sign::Seen(reference.clone())), origin).await?;
         }
         Ok(())
     }

@@ -9,7 +9,7 @@ use serde_json::Value;
 use steward_api::{Attempt, Call, Fault, Receipt, Risk, Seen, Tool};
 
 use super::Ledger;
-use crate::domain::action::{ACKNOWLEDGE, Action, ActionState, Proposal, Verification};
+use crate::domain::action::{Action, ActionState, Proposal, SIGN, Verification};
 use crate::domain::approval::{Approval, ApprovalState};
 use crate::domain::gate::{self, Facts, Permit, Ruling};
 use crate::domain::recovery::{self, DEPARTURE_WINDOW, Doubt, Look};
@@ -145,7 +145,7 @@ impl Ledger {
     async fn succeed(&self, tx: &mut Tx, action: &mut Action, receipt: Receipt) -> Result<()> {
         action.result = Some(self.tools.cleaner().value(receipt.data));
         (action.authors, action.audience) = (receipt.authors, receipt.audience);
-        if action.call.risk > Risk::Read && action.call.tool != ACKNOWLEDGE && action.verification.is_none() {
+        if action.call.risk > Risk::Read && action.call.tool != SIGN && action.verification.is_none() {
             action.verification = Some(Verification::Checking);
             tx.enqueue(JobKind::Verify, action.id, tx.now).await?;
         }
@@ -234,6 +234,7 @@ impl Ledger {
 
 pub(super) fn call_of(action: &Action, approval: Option<&Approval>) -> Call {
     Call {
+        actor: action.call.actor.clone(),
         args: action.call.args.clone(),
         marker: action.marker.clone(),
         pin: approval.and_then(|approval| approval.pin.clone()),

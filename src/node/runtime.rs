@@ -45,11 +45,14 @@ impl Setup {
         let sections = Sections::read(file)?;
         let settings: Settings = sections.parse()?;
         let mut host = Host::new(&settings.name, sections.dir());
+        (host.data_dir, host.attachment_limit) =
+            (host.path(&settings.data_dir), settings.limits.attachment_bytes());
         let channels = wiring(&sections, &mut host)?;
         let models = Models::new(&settings, &sections, &mut host)?;
         let tools = Toolbox::new(&channels, host.credentials());
-        let voices =
-            channels.iter().filter_map(|it| Some((it.name.to_owned(), it.voice.as_ref()?.reaches_people())));
+        let voices = channels
+            .iter()
+            .filter_map(|it| Some((it.name.to_owned(), it.voice.as_ref()?.manners().reaches_people)));
         let around = Surroundings { models: models.priced(), tools: tools.names(), voices: voices.collect() };
         let source = Source { file: file.into(), text: sections.text().into(), wiring };
         Ok(Self {

@@ -172,7 +172,7 @@ impl Tx {
     pub async fn recent_writes(&mut self, since: DateTime<Utc>, most: i64) -> Result<Vec<Action>> {
         let sql = "select * from action
                    where risk <> 'read' and updated_at > $1 and (task is not null or actor = 'system')
-                     and tool <> 'acknowledge'
+                     and tool <> 'sign'
                      and (tool not in ('reply', 'notice') or state in ('failed', 'ready') and attempts > 0
                           or verification = 'contradicted')
                    order by updated_at desc limit $2";

@@ -140,7 +140,9 @@ impl Tx {
         for author in authors {
             let known = match author.standing {
                 Standing::Own | Standing::Member => true,
-                Standing::Outsider => self.person_of(&author.account).await?.is_some(),
+                Standing::Outsider | Standing::Participant => {
+                    self.person_of(&author.account).await?.is_some()
+                }
                 Standing::Unproven(_) => false,
             };
             if !known {

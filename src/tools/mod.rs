@@ -11,7 +11,7 @@ use jsonschema::Validator;
 use serde_json::Value;
 use steward_api::{Channel, Credential, Spec, Tool, Voice};
 
-pub use self::speech::{acknowledgement, post_in, speaking};
+pub use self::speech::{post_in, signing, speaking};
 use crate::domain::action::Proposal;
 use crate::domain::command::Command;
 use crate::domain::gate;

@@ -6,17 +6,18 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use steward_api::{
-    Attempt, Call, Fault, Place, Post, Preview, Receipt, Recovery, Risk, Seen, Spec, Tool, Voice, parse_args,
+    Attempt, Call, Fault, Place, Post, Preview, Receipt, Recovery, Risk, Seen, Sign, Spec, Tool, Voice,
+    parse_args,
 };
 
-use crate::domain::action::{ACKNOWLEDGE, NOTICE, Proposal, REPLY};
+use crate::domain::action::{NOTICE, Proposal, REPLY, SIGN};
 use crate::domain::team::SYSTEM;
 use crate::domain::text::quote;
 
 #[derive(Serialize, Deserialize)]
-struct Acknowledgement {
+struct Signing {
     place: Place,
-    reference: Value,
+    sign: Sign,
 }
 
 /// An agent's reply if the post has a speaker, and otherwise a notice.
@@ -26,10 +27,10 @@ pub fn speaking(post: &Post) -> Proposal {
     Proposal { actor: actor.into(), tool: tool.into(), args: json!(post), risk: Risk::Say, resources }
 }
 
-pub fn acknowledgement(place: &Place, reference: &Value) -> Proposal {
-    let args = json!(Acknowledgement { place: place.clone(), reference: reference.clone() });
+pub fn signing(place: &Place, sign: Sign) -> Proposal {
+    let args = json!(Signing { place: place.clone(), sign });
     let resources = vec![place.rest().into()];
-    Proposal { actor: SYSTEM.into(), tool: ACKNOWLEDGE.into(), args, risk: Risk::Say, resources }
+    Proposal { actor: SYSTEM.into(), tool: SIGN.into(), args, risk: Risk::Say, resources }
 }
 
 pub fn post_in(call: &Proposal) -> Option<Post> {
@@ -39,12 +40,12 @@ pub fn post_in(call: &Proposal) -> Option<Post> {
 /// The channel that the call speaks in, if it speaks.
 pub(super) fn channel(call: &Proposal) -> Option<String> {
     let place =
-        call.args["place"].as_str().filter(|_| [REPLY, NOTICE, ACKNOWLEDGE].contains(&call.tool.as_str()))?;
+        call.args["place"].as_str().filter(|_| [REPLY, NOTICE, SIGN].contains(&call.tool.as_str()))?;
     Some(Place::from(place.to_owned()).channel().into())
 }
 
 pub(super) fn tool(call: &Proposal, voice: Arc<dyn Voice>, token: Option<String>) -> Arc<dyn Tool> {
-    let recovery = if call.tool == ACKNOWLEDGE { Recovery::Safe } else { voice.recovery() };
+    let recovery = if call.tool == SIGN { Recovery::Safe } else { voice.manners().recovery };
     let spec = Spec {
         name: call.tool.clone(),
         description: String::new(),
@@ -77,9 +78,9 @@ impl Tool for Speech {
     }
 
     async fn perform(&self, call: &Call, attempt: &Attempt) -> Result<Receipt, Fault> {
-        if self.spec.name == ACKNOWLEDGE {
-            let Acknowledgement { reference, .. } = parse_args(&call.args)?;
-            return self.voice.acknowledge(&reference).await.map(|()| Receipt::default());
+        if self.spec.name == SIGN {
+            let Signing { place, sign } = parse_args(&call.args)?;
+            return self.voice.sign(&place, &sign).await.map(|()| Receipt::default());
         }
         let mut post: Post = parse_args(&call.args)?;
         post.card.iter_mut().for_each(|card| card.token.clone_from(&self.token));
@@ -88,7 +89,7 @@ impl Tool for Speech {
 
     async fn observe(&self, call: &Call) -> Result<Seen, Fault> {
         match self.spec.name.as_str() {
-            ACKNOWLEDGE => Ok(Seen::CannotTell),
+            SIGN => Ok(Seen::CannotTell),
             _ => self.voice.find(&parse_args(&call.args)?, call).await,
         }
     }

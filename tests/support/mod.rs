@@ -1,9 +1,13 @@
 //! Servers, stand-ins and the story harness.
 
+#[cfg(feature = "discord")]
+pub mod discord;
 #[cfg(feature = "github")]
 pub mod github;
 #[cfg(feature = "email")]
 pub mod mail;
+#[cfg(feature = "matrix")]
+pub mod matrix;
 pub mod seam;
 
 use std::time::{Duration, Instant};

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use serde_json::Value;
-use steward_api::{Arrival, Attempt, Call, Cursor, Event, Fault, Inbox};
+use steward_api::{Account, Arrival, Attempt, Call, Cursor, Event, Fault, Inbox};
 
 #[derive(Clone, Default)]
 pub struct MemoryInbox(Arc<Mutex<Received>>);
@@ -64,11 +64,19 @@ impl Inbox for MemoryInbox {
         self.open()?.times_caught_up += 1;
         Ok(())
     }
+
+    async fn suggest(&self, _: &Account, typed: &str) -> Result<Vec<String>, Fault> {
+        Ok(["status", "stop", "help"]
+            .into_iter()
+            .filter(|line| line.starts_with(typed))
+            .map(String::from)
+            .collect())
+    }
 }
 
 pub fn call(args: Value) -> Call {
     let marker = format!("{:024x}", rand::random::<u128>() >> 32);
-    Call { args, marker, pin: None, sent_at: chrono::Utc::now(), receipt: None }
+    Call { actor: "release".into(), args, marker, pin: None, sent_at: chrono::Utc::now(), receipt: None }
 }
 
 /// An attempt with time to spare, under a gate that allows everything.

@@ -20,6 +20,9 @@ pub struct Channel {
     pub directory: Option<Arc<dyn Directory>>,
     /// By a name that is unique within the channel.
     pub listeners: BTreeMap<String, Arc<dyn Listener>>,
+    /// The listener that holds the connection or the keys which the voice and the tools need, if one does.
+    /// They are then used only on the node that runs it.
+    pub resident: Option<String>,
     /// By the `NAME` in `POST /hooks/NAME`.
     pub hooks: BTreeMap<String, Arc<dyn Hook>>,
 }
@@ -65,6 +68,9 @@ pub trait Inbox: Send + Sync {
 
     /// Says that all that happened before this listener started has been accepted.
     async fn caught_up(&self) -> Result<(), Fault>;
+
+    /// Up to 25 ways to finish what this account has begun to type, each a whole line.
+    async fn suggest(&self, account: &Account, typed: &str) -> Result<Vec<String>, Fault>;
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -1,5 +1,6 @@
 //! What an adapter tells the core.
 
+use bytes::Bytes;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -29,6 +30,8 @@ pub struct Event {
     pub data: Value,
     pub message: Option<Message>,
     pub echo: Option<Echo>,
+    /// The author invites Steward into the place. This is what [accepts](crate::Sign::Accept) it.
+    pub invitation: Option<Value>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -51,8 +54,10 @@ pub struct Author {
 pub enum Standing {
     /// Steward itself.
     Own,
-    /// May write to the repository, or speak in a team room.
+    /// May write to the repository.
     Member,
+    /// Speaks in a room, and so is a member if that room is the team's.
+    Participant,
     /// Holds the account, and nothing more is known.
     Outsider,
     /// Only claims the account, like the From of unauthenticated mail. The text says what was missing.
@@ -72,11 +77,22 @@ pub struct Message {
     pub direct: bool,
     /// The text was changed after it was first sent.
     pub edited: bool,
-    /// The id of the [`Card`](crate::Card) that this says it responds to, such as `A-17` in a subject.
+    /// The id of the [`Card`](crate::Card) that this responds to: by its subject, or as a reply, a
+    /// reaction or a click. For the last two, `fresh` is the choice.
     pub card: Option<String>,
     pub proof: Proof,
     /// Whatever the channel needs in order to acknowledge or answer this. It holds no reply token.
     pub reference: Value,
+    pub attachments: Vec<Attachment>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Attachment {
+    pub name: String,
+    /// As the sender declared it, such as `image/png`.
+    pub media_type: String,
+    /// Its bytes, or why they were not fetched, such as being over the [limit](crate::Host::attachment_limit).
+    pub content: Result<Bytes, String>,
 }
 
 /// What a decision made through a message rests on.

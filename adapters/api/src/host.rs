@@ -15,12 +15,22 @@ use crate::Fault;
 pub struct Host {
     name: String,
     dir: PathBuf,
+    /// Where a channel may keep files, in a folder of its own name. It may not exist yet.
+    pub data_dir: PathBuf,
+    /// The most bytes of attachments that are fetched for one message.
+    pub attachment_limit: usize,
     credentials: Vec<Credential>,
 }
 
 impl Host {
     pub fn new(name: &str, dir: &Path) -> Self {
-        Self { name: name.into(), dir: dir.into(), credentials: Vec::new() }
+        Self {
+            name: name.into(),
+            dir: dir.into(),
+            data_dir: dir.join(".steward"),
+            attachment_limit: 10 << 20,
+            credentials: Vec::new(),
+        }
     }
 
     /// What people call the bot.

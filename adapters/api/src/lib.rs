@@ -13,9 +13,9 @@ mod tool;
 mod voice;
 
 pub use channel::{Arrival, Channel, Cursor, Directory, Hook, Inbox, Listener, Request, Response};
-pub use event::{Author, Echo, Event, Message, Proof, Standing, Trust};
+pub use event::{Attachment, Author, Echo, Event, Message, Proof, Standing, Trust};
 pub use fault::Fault;
 pub use host::{Credential, Host, Secret, one_or_many};
 pub use place::{Account, Audience, Place};
 pub use tool::{Attempt, Call, Preview, Receipt, Recovery, Risk, Seen, Spec, Tool, parse_args};
-pub use voice::{Card, Post, Voice};
+pub use voice::{Card, Manners, Post, Sign, Voice};

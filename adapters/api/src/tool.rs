@@ -110,6 +110,8 @@ pub enum Recovery {
 /// One action, as the ledger holds it. It is the same in every attempt.
 #[derive(Clone, Debug)]
 pub struct Call {
+    /// Who acts, for a tool that says who speaks.
+    pub actor: String,
     pub args: Value,
     /// 24 random lower-case letters and digits, to be found again in what the call wrote.
     pub marker: String,

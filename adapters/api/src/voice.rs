@@ -6,14 +6,10 @@ use serde_json::Value;
 
 use crate::{Attempt, Call, Fault, Place, Receipt, Recovery, Seen};
 
-/// The core wraps this in its `reply`, `notice` and `acknowledge` tools, so every word passes the gate.
+/// The core wraps this in tools such as `reply` and `notice`, so every word passes the gate.
 #[async_trait]
 pub trait Voice: Send + Sync {
-    /// How a post survives a crash.
-    fn recovery(&self) -> Recovery;
-
-    /// Whether the place `channel:ACCOUNT_NAME` reaches that account privately.
-    fn reaches_people(&self) -> bool;
+    fn manners(&self) -> Manners;
 
     /// Sends the post, under the rules of [`Tool::perform`](crate::Tool::perform). Nothing in its text
     /// may ping anyone or become markup of the adapter's own.
@@ -22,11 +18,35 @@ pub trait Voice: Send + Sync {
     /// Looks for the post, under the rules of [`Tool::observe`](crate::Tool::observe).
     async fn find(&self, post: &Post, call: &Call) -> Result<Seen, Fault>;
 
-    /// Whether the channel has a way to [acknowledge](Voice::acknowledge) a message.
-    fn acknowledges(&self) -> bool;
+    /// Gives a sign, which is safe to repeat. One that the channel does not have is refused.
+    async fn sign(&self, place: &Place, sign: &Sign) -> Result<(), Fault>;
+}
 
-    /// Shows that the message with this [reference](crate::Message::reference) was seen. Safe to repeat.
-    async fn acknowledge(&self, reference: &Value) -> Result<(), Fault>;
+/// What a channel can do beyond posting.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Manners {
+    /// How a post survives a crash.
+    pub recovery: Recovery,
+    /// The place `channel:ACCOUNT_NAME` reaches that account privately.
+    pub reaches_people: bool,
+    /// It has [`Sign::Seen`].
+    pub acknowledges: bool,
+    /// It has [`Sign::Typing`].
+    pub types: bool,
+    /// A post can [replace](Post::replaces) an earlier one.
+    pub edits: bool,
+}
+
+/// Something short of words.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Sign {
+    /// The message with this [reference](crate::Message::reference) was seen.
+    Seen(Value),
+    /// An answer is on its way. It shows for about ten seconds.
+    Typing,
+    /// This [invitation](crate::Event::invitation) is taken up.
+    Accept(Value),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -45,6 +65,17 @@ pub struct Post {
     pub answering: Option<Value>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub card: Option<Card>,
+    /// The [receipt](Receipt::data) of an earlier post, to be edited into this one without notifying
+    /// anyone. Its card goes, unless this has one. An edit is safe to repeat.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replaces: Option<Value>,
+}
+
+impl Post {
+    pub fn new(place: Place, text: impl Into<String>) -> Self {
+        let text = text.into();
+        Self { place, text, speaker: None, title: None, answering: None, card: None, replaces: None }
+    }
 }
 
 /// The choices that a post offers. The channel adds how to give each: a link, a button, a line to type.
@@ -52,7 +83,8 @@ pub struct Post {
 pub struct Card {
     /// Such as `A-17`.
     pub id: String,
-    /// Words that are answers when followed by the id, such as `approve`.
+    /// Words that are answers when followed by the id, such as `approve`. With none, the post is a
+    /// question, which is answered by replying to it or with `answer ID TEXT`.
     pub choices: Vec<String>,
     /// The recipient's reply token: 26 lower-case letters and digits. It is added on the way out, and
     /// never stored with the post.

@@ -8,7 +8,9 @@ use chrono::TimeDelta;
 use http::Method;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use steward_api::{Attempt, Call, Fault, Post, Receipt, Recovery, Seen, Voice, parse_args};
+use steward_api::{
+    Attempt, Call, Fault, Manners, Place, Post, Receipt, Recovery, Seen, Sign, Voice, parse_args,
+};
 
 use crate::config::GitHub;
 use crate::json::{stamp, text};
@@ -42,12 +44,14 @@ pub struct Comments(pub Arc<GitHub>);
 
 #[async_trait]
 impl Voice for Comments {
-    fn recovery(&self) -> Recovery {
-        Recovery::LookUp
-    }
-
-    fn reaches_people(&self) -> bool {
-        false
+    fn manners(&self) -> Manners {
+        Manners {
+            recovery: Recovery::LookUp,
+            reaches_people: false,
+            acknowledges: true,
+            types: false,
+            edits: false,
+        }
     }
 
     async fn post(&self, post: &Post, call: &Call, attempt: &Attempt) -> Result<Receipt, Fault> {
@@ -62,11 +66,8 @@ impl Voice for Comments {
         self.0.find_comment(&repo, number, call).await
     }
 
-    fn acknowledges(&self) -> bool {
-        true
-    }
-
-    async fn acknowledge(&self, reference: &Value) -> Result<(), Fault> {
+    async fn sign(&self, _: &Place, sign: &Sign) -> Result<(), Fault> {
+        let Sign::Seen(reference) = sign else { return Err(Fault::refused("GitHub has no such sign")) };
         let Reference { repo, subject } = parse_args(reference)?;
         let remote = self.0.client.at(&repo);
         let path = match subject {

@@ -113,6 +113,7 @@ impl Webhook {
             summary: format!("The webhook {name} received:\n{shown}{cut}"),
             data,
             message: None,
+            invitation: None,
             echo: None,
         }
     }

@@ -108,7 +108,7 @@ impl Bot {
 
 fn notice(address: &str, text: &str) -> Post {
     let place = Place::new("email", address);
-    Post { place, text: text.into(), speaker: None, title: None, answering: None, card: None }
+    Post::new(place, text)
 }
 
 fn answer(event: &Event, text: &str) -> Post {

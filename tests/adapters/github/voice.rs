@@ -8,7 +8,7 @@ use crate::support::seam::{attempt, call};
 
 fn post(place: String, text: &str) -> Post {
     let place = Place::new("github", place);
-    Post { place, text: text.into(), speaker: None, title: None, answering: None, card: None }
+    Post::new(place, text)
 }
 
 /// With a post for a new issue, which is number 1.
@@ -130,7 +130,13 @@ async fn every_kind_of_message_can_be_acknowledged_twice() {
     rig.github.polled().await;
 
     for message in rig.events().iter().chain(&rig.events()).filter_map(|event| event.message.as_ref()) {
-        rig.channel.voice.as_ref().unwrap().acknowledge(&message.reference).await.unwrap();
+        rig.channel
+            .voice
+            .as_ref()
+            .unwrap()
+            .sign(&Place::new("github", ""), &steward_api::Sign::Seen(message.reference.clone()))
+            .await
+            .unwrap();
     }
     assert_eq!(rig.github.reactions(comment).await, ["eyes"]);
     assert_eq!(rig.github.requests("POST", "/issues/1/reactions"), 2);

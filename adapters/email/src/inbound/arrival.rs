@@ -89,6 +89,7 @@ impl Delivery<'_> {
                 "mailbox": mailbox.name,
             }),
             message: Some(letter.message(vec![format!("@{}", mailbox.bot)], mailbox.token_suffices)),
+            invitation: None,
             echo: None,
         }
     }
@@ -109,6 +110,7 @@ impl Delivery<'_> {
             summary: format!("A mail from {address} could not be delivered: {diagnosis}"),
             data: json!({ "diagnosis": diagnosis, "mailbox": name }),
             message: None,
+            invitation: None,
             echo: Some(Echo { marker: of.marker, failure: diagnosis }),
         }
     }

@@ -148,6 +148,7 @@ impl Letter {
 
     pub fn message(&self, handles: Vec<String>, token_suffices: bool) -> Message {
         Message {
+            attachments: Vec::new(),
             text: format!("Subject: {}\n\n{}", self.subject, self.text),
             fresh: self.fresh.clone(),
             handles,

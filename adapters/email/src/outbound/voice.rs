@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use serde_json::Value;
-use steward_api::{Attempt, Call, Card, Fault, Post, Receipt, Recovery, Seen, Voice};
+use steward_api::{Attempt, Call, Card, Fault, Manners, Place, Post, Receipt, Recovery, Seen, Sign, Voice};
 use url::form_urlencoded::byte_serialize;
 
 use super::html::escape;
@@ -22,12 +22,14 @@ pub struct Correspondence(pub Arc<Mailboxes>);
 
 #[async_trait]
 impl Voice for Correspondence {
-    fn recovery(&self) -> Recovery {
-        Recovery::Never
-    }
-
-    fn reaches_people(&self) -> bool {
-        true
+    fn manners(&self) -> Manners {
+        Manners {
+            recovery: Recovery::Never,
+            reaches_people: true,
+            acknowledges: false,
+            types: false,
+            edits: false,
+        }
     }
 
     async fn post(&self, post: &Post, call: &Call, attempt: &Attempt) -> Result<Receipt, Fault> {
@@ -42,12 +44,8 @@ impl Voice for Correspondence {
         Ok(Seen::CannotTell)
     }
 
-    fn acknowledges(&self) -> bool {
-        false
-    }
-
-    async fn acknowledge(&self, _: &Value) -> Result<(), Fault> {
-        Err(Fault::refused("a mail cannot be acknowledged"))
+    async fn sign(&self, _: &Place, _: &Sign) -> Result<(), Fault> {
+        Err(Fault::refused("mail has no signs"))
     }
 }
 

@@ -16,14 +16,13 @@ static REPLY: Lexicon =
 static TAGS: Lexicon =
     Lexicon::new("external, extern, externe, externo, ext, email, sender, secure, spam, 外部邮件, 外部");
 
-pub(super) struct Subject<'a> {
-    pub typed: &'a str,
+pub(super) struct Subject {
     folded: String,
 }
 
-impl<'a> Subject<'a> {
-    pub fn new(typed: &'a str) -> Self {
-        Self { typed, folded: fold(&visible(typed)) }
+impl Subject {
+    pub fn new(typed: &str) -> Self {
+        Self { folded: fold(&visible(typed)) }
     }
 
     pub fn card(&self) -> Option<String> {

@@ -67,6 +67,7 @@ pub async fn event(github: &GitHub, change: Change) -> Result<Event, Fault> {
         author,
         trust,
         message,
+        invitation: None,
         echo: None,
         data: data(change.payload),
     })
