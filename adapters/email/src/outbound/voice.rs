@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use serde_json::Value;
 use steward_api::{Attempt, Call, Card, Fault, Manners, Place, Post, Receipt, Recovery, Seen, Sign, Voice};
 use url::form_urlencoded::byte_serialize;
 

@@ -78,7 +78,7 @@ static STANDING: Lexicon = Lexicon::new(
 );
 
 /// Why the mail is taken to be automatic, if it is. `quotes` says whether it quotes another mail.
-pub(super) fn reason(mail: &Message<'_>, subject: &Subject<'_>, fresh: &str, quotes: bool) -> Option<String> {
+pub(super) fn reason(mail: &Message<'_>, subject: &Subject, fresh: &str, quotes: bool) -> Option<String> {
     by_header(mail)
         .or_else(|| by_form(mail, subject).or_else(|| by_wording(fresh, quotes)).map(str::to_owned))
 }
@@ -102,7 +102,7 @@ fn by_header(mail: &Message<'_>) -> Option<String> {
     })
 }
 
-fn by_form(mail: &Message<'_>, subject: &Subject<'_>) -> Option<&'static str> {
+fn by_form(mail: &Message<'_>, subject: &Subject) -> Option<&'static str> {
     let is_report = |part: &mail_parser::MessagePart<'_>| {
         let kinds =
             ["delivery-status", "global-delivery-status", "disposition-notification", "feedback-report"];
@@ -132,7 +132,7 @@ fn is_from_robot(mail: &Message<'_>) -> bool {
 }
 
 /// `Automatic reply: …` is automatic. `Re: Automatic reply: …` and `Out of office policy` are not.
-fn is_away(subject: &Subject<'_>, answers: bool) -> bool {
+fn is_away(subject: &Subject, answers: bool) -> bool {
     static NOTICE: Lexicon = Lexicon::new(
         "is out of the office, is out of office, out of office until, out of the office until, away until, \
          on leave until, on vacation until, ist außer haus, est absent*",

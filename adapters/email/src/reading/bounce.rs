@@ -38,13 +38,13 @@ pub(super) fn is_from_mail_system(mail: &Message<'_>) -> bool {
     names.map(Words::of).any(|name| SYSTEM.covers(&name))
 }
 
-pub(super) fn is_announced(subject: &Subject<'_>) -> bool {
+pub(super) fn is_announced(subject: &Subject) -> bool {
     let lead = subject.prefix().unwrap_or_else(|| subject.words());
     FAILURE.covers(&lead) && lead.as_str() != "failure"
 }
 
 /// The failure that an automatic mail reports, if any.
-pub(super) fn read(mail: &Message<'_>, subject: &Subject<'_>, text: &str) -> Option<Bounce> {
+pub(super) fn read(mail: &Message<'_>, subject: &Subject, text: &str) -> Option<Bounce> {
     let status = mail.parts.iter().find(|part| {
         part.is_content_type("message", "delivery-status")
             || part.is_content_type("message", "global-delivery-status")

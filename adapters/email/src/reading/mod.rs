@@ -63,7 +63,7 @@ fn local_part<'a>(mailbox: &'a Addr<'_>) -> Option<&'a str> {
 }
 
 /// Whether the mail passes the thread on, or has the author of the thread's first mail only in copy.
-fn is_for_others(mail: &Message<'_>, subject: &Subject<'_>, origin: Option<&str>) -> bool {
+fn is_for_others(mail: &Message<'_>, subject: &Subject, origin: Option<&str>) -> bool {
     let [to, cc] =
         [mail.to(), mail.cc()].map(|list| list.into_iter().flat_map(Address::iter).collect::<Vec<_>>());
     let origin = Words::of(origin.unwrap_or_default());
