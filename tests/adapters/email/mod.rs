@@ -129,7 +129,7 @@ fn standing(event: &Event) -> &str {
         Standing::Outsider => "proven",
         Standing::Own => "own",
         Standing::Unproven(why) => why,
-        Standing::Member => panic!("mail makes nobody a member"),
+        Standing::Member | Standing::Participant => panic!("mail makes nobody a member"),
     }
 }
 
