@@ -2,4 +2,6 @@
 
 mod adapters;
 mod readings;
+mod stories;
 mod support;
+mod tidy;

@@ -72,7 +72,7 @@ impl Chat<'_> {
         }
 
         let mut lines = BufReader::new(tokio::io::stdin()).lines();
-        let mut prompted = false;
+        let (mut prompted, mut has_spoken) = (false, false);
         loop {
             let shown = self.shown.len();
             let work = self.follow().await?;
@@ -83,10 +83,10 @@ impl Chat<'_> {
             }
             // A pipe waits its turn, so that a script reads like a conversation. A person may cut in.
             let line = tokio::select! {
-                line = lines.next_line(), if interactive || work != Work::Busy => line?,
+                line = lines.next_line(), if interactive || !has_spoken || work != Work::Busy => line?,
                 () = tokio::time::sleep(if work == Work::Busy { BUSY_POLL } else { IDLE_POLL }) => continue,
             };
-            prompted = false;
+            (prompted, has_spoken) = (false, true);
             match line.as_deref().map(|line| line.trim_start_matches('\u{feff}').trim()) {
                 Some("") => {}
                 Some(line) if line.len() > LONGEST_LINE => {

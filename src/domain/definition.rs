@@ -5,12 +5,13 @@ use std::num::NonZeroU16;
 
 use chrono_tz::Tz;
 use serde::{Deserialize, Serialize};
-use serde_saphyr::{Spanned, UserMessageFormatter};
+use serde_saphyr::UserMessageFormatter;
 use steward_api::{Risk, one_or_many};
 
 use super::grant::{Rule, WrittenRule};
 use super::interest::Interest;
 use super::mistake::Mistake;
+use super::outline::Outline;
 use super::units::Rate;
 use super::written;
 
@@ -55,9 +56,9 @@ pub struct Definition {
     #[serde(deserialize_with = "written::names")]
     model: Vec<String>,
     #[serde(deserialize_with = "one_or_many")]
-    on: Vec<Spanned<Interest>>,
+    on: Vec<Interest>,
     #[serde(deserialize_with = "one_or_many")]
-    grants: Vec<Spanned<WrittenRule>>,
+    grants: Vec<WrittenRule>,
     pub budget: Budget,
     #[serde(deserialize_with = "written::word")]
     autonomy: Option<Risk>,
@@ -73,7 +74,7 @@ pub struct Definition {
     #[serde(skip)]
     pub body: String,
     #[serde(skip)]
-    key_lines: BTreeMap<String, usize>,
+    outline: Outline,
 }
 
 #[derive(Deserialize)]
@@ -118,14 +119,16 @@ impl Definition {
         let parsed: Option<Self> = serde_saphyr::from_str(&yaml).map_err(|e| mistake(file, &lines, &e))?;
         let mut definition = parsed.unwrap_or_default();
         definition.body = lines[closing + 1..].join("\n").trim().to_owned();
-        let keys: Option<Keys> = serde_saphyr::from_str(&yaml).map_err(|e| mistake(file, &lines, &e))?;
-        definition.key_lines = keys.unwrap_or_default().0;
+        let outline: Option<Outline> =
+            serde_saphyr::from_str(&yaml).map_err(|e| mistake(file, &lines, &e))?;
+        definition.outline = outline.unwrap_or_default();
 
         let kind = definition.kind();
-        match definition.key_lines.iter().find(|(key, _)| !kind.takes(key)) {
-            Some((key, line)) => {
+        let misplaced = definition.outline.keys().find(|key| !kind.takes(key)).map(String::from);
+        match misplaced {
+            Some(key) => {
                 let fix = format!("{} has no `{key}`; remove it, or change `kind`", kind.with_article());
-                Err(Mistake::new(file, *line, fix))
+                Err(Mistake::new(file, definition.line(&key), fix))
             }
             None => Ok(definition),
         }
@@ -165,46 +168,16 @@ impl Definition {
 
     /// Each with its line.
     pub fn interests(&self) -> impl Iterator<Item = (usize, &Interest)> {
-        self.on.iter().map(|item| (self.item_line(item, "on"), &item.value))
+        self.on.iter().enumerate().map(|(at, interest)| (self.outline.item_line("on", at), interest))
     }
 
     /// Each with its line.
     pub fn rules(&self) -> impl Iterator<Item = (usize, &Rule)> {
-        self.grants.iter().map(|item| (self.item_line(item, "grants"), &item.value.0))
+        self.grants.iter().enumerate().map(|(at, rule)| (self.outline.item_line("grants", at), &rule.0))
     }
 
     pub fn line(&self, key: &str) -> usize {
-        self.key_lines.get(key).copied().unwrap_or(1)
-    }
-
-    /// A single value that stands for a list has no position of its own.
-    fn item_line<T>(&self, item: &Spanned<T>, key: &str) -> usize {
-        (item.referenced.line() as usize).max(self.line(key))
-    }
-}
-
-/// The line of each top-level key.
-#[derive(Default)]
-struct Keys(BTreeMap<String, usize>);
-
-impl<'de> Deserialize<'de> for Keys {
-    fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        from.deserialize_map(Self::default())
-    }
-}
-
-impl<'de> serde::de::Visitor<'de> for Keys {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("lines of `key: value`")
-    }
-
-    fn visit_map<A: serde::de::MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        while let Some((key, serde::de::IgnoredAny)) = map.next_entry::<Spanned<String>, _>()? {
-            self.0.insert(key.value, key.referenced.line() as usize);
-        }
-        Ok(self)
+        self.outline.line(key)
     }
 }
 

@@ -13,6 +13,7 @@ pub mod history;
 pub mod id;
 pub mod interest;
 pub mod mistake;
+mod outline;
 pub mod pattern;
 pub mod prompt;
 pub mod reading;

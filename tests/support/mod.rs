@@ -8,7 +8,10 @@ pub mod github;
 pub mod mail;
 #[cfg(feature = "matrix")]
 pub mod matrix;
+pub mod model;
 pub mod seam;
+pub mod web;
+pub mod world;
 
 use std::time::{Duration, Instant};
 
@@ -24,7 +27,7 @@ pub fn unique(prefix: &str) -> String {
 
 /// Polls until `probe` finds something. The limit only keeps a broken test from hanging.
 pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {
-    let limit = Instant::now() + Duration::from_secs(60);
+    let limit = Instant::now() + Duration::from_secs(25);
     loop {
         if let Some(found) = probe().await {
             return found;
@@ -32,4 +35,34 @@ pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>
         assert!(Instant::now() < limit, "gave up waiting for {what}");
         tokio::time::sleep(Duration::from_millis(40)).await;
     }
+}
+
+/// Serves routes on a free loopback port until it is dropped.
+pub struct Served {
+    pub url: String,
+    task: tokio::task::JoinHandle<()>,
+}
+
+impl Served {
+    pub async fn start(routes: axum::Router) -> Self {
+        let socket = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", socket.local_addr().unwrap());
+        Self { url, task: tokio::spawn(async { axum::serve(socket, routes).await.unwrap() }) }
+    }
+}
+
+impl Drop for Served {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "{part:?} is not in:\n{text}");
+}
+
+#[track_caller]
+pub fn assert_lacks(text: &str, part: &str) {
+    assert!(!text.contains(part), "{part:?} is in:\n{text}");
 }

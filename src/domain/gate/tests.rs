@@ -93,7 +93,31 @@ fn who_may_do_what() {
     ];
     let facts = facts();
     let table = cases.map(|(words, args)| format!("{words} => {}\n", ruling(&facts, words, args))).concat();
-    expect![[""]].assert_eq(&table);
+    expect![[r#"
+        release github.comment acme/api#1 => allow: G-3 (release.md:4) allows it
+        release github.comment other/api#1 => deny: no grant lets release use github.comment on other/api#1
+        release github.comment acme/api#1 other/api#1 => deny: no grant lets release use github.comment on other/api#1
+        release github.comment acme/vault#1 => deny: G-5 (release.md:9) denies it
+        release github.merge acme/api#1 => ask maintainer: G-4 (release.md:6) says to ask
+        release github.merge acme/web#1 => deny: no grant lets release use github.merge on acme/web#1
+        release email.send a@acme.example => allow: G-6 (release.md:11) allows it
+        release email.send b@else.example => ask erin: G-6 (release.md:11) holds only if `args.to.all(a, a.endsWith('@acme.example'))`
+        release http.post => allow: G-7 (release.md:14) allows it
+        release http.post => deny: G-7 (release.md:14) holds only if `args.n + 1 <= 3`
+        release http.post => deny: `args.n + 1 <= 3` in G-7 (release.md:14) failed: No such key: n
+        release http.get => deny: G-8 (release.md:16) denies it
+        release old.tool => deny: G-10 (release.md:19) ended on 2020-01-01
+        release converge => allow: every agent may
+        release approval.approve release => deny: no grant lets release use approval.approve on release
+        intern github.comment acme/api#1 => shadow
+        gone converge => deny: gone is suspended: its definition was removed
+        dana agent.wake release => allow: G-1 (maintainer.md:4) allows it
+        dana task.stop release => deny: no grant lets dana use task.stop on release
+        erin task.stop release => allow: they manage the agent
+        github:bob report.status => allow: every member may
+        github:bob approval.approve release => deny: no grant lets github:bob use approval.approve on release
+        operator action.resolve release => allow: an admin may do everything
+    "#]].assert_eq(&table);
 }
 
 #[test]

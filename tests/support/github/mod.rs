@@ -19,6 +19,7 @@ use tokio::task::JoinHandle;
 pub use self::contract::check as check_contract;
 pub use self::front::signature;
 use self::front::{Front, PREFIX, Then, Trap};
+pub use self::people::Pull;
 use self::store::{Caller, OWNER, Store};
 use super::{eventually, server, unique};
 

@@ -1,0 +1,88 @@
+//! Where things stand in a definition, so that rulings and mistakes can cite a line.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::de::{Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_saphyr::Spanned;
+
+/// For each top-level key, its own line and those of its items.
+#[derive(Default)]
+pub struct Outline(BTreeMap<String, (usize, Vec<usize>)>);
+
+impl Outline {
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(String::as_str)
+    }
+
+    pub fn line(&self, key: &str) -> usize {
+        self.0.get(key).map_or(1, |(line, _)| *line)
+    }
+
+    /// A single value that stands for a list is on the line of its key.
+    pub fn item_line(&self, key: &str, index: usize) -> usize {
+        self.0.get(key).and_then(|(_, items)| items.get(index).copied()).unwrap_or_else(|| self.line(key))
+    }
+}
+
+impl<'de> Deserialize<'de> for Outline {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        from.deserialize_map(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Outline {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("lines of `key: value`")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some(key) = map.next_key::<Spanned<String>>()? {
+            let items = match key.value.as_str() {
+                "on" | "grants" => map.next_value::<Items>()?.0,
+                _ => map.next_value::<IgnoredAny>().map(|_| Vec::new())?,
+            };
+            self.0.insert(key.value, (key.referenced.line() as usize, items));
+        }
+        Ok(self)
+    }
+}
+
+#[derive(Default)]
+struct Items(Vec<usize>);
+
+impl<'de> Deserialize<'de> for Items {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        from.deserialize_any(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Items {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a list")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<Self, A::Error> {
+        while let Some(item) = items.next_element::<Spanned<IgnoredAny>>()? {
+            self.0.push(item.referenced.line() as usize);
+        }
+        Ok(self)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, one: A) -> Result<Self, A::Error> {
+        IgnoredAny.visit_map(one).map(|_| self)
+    }
+
+    fn visit_str<E: Error>(self, _: &str) -> Result<Self, E> {
+        Ok(self)
+    }
+
+    fn visit_unit<E: Error>(self) -> Result<Self, E> {
+        Ok(self)
+    }
+}
