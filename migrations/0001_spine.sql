@@ -30,6 +30,8 @@ create table job (
     lease     bigint unique,
     -- A listener has accepted all that happened before its present lease.
     caught_up boolean not null default false,
+    -- It can run only on the node that runs this listener.
+    beside    text,
     primary key (kind, key)
 );
 create index job_queue on job (priority desc, due_at) where node is null;
@@ -73,6 +75,29 @@ create table account (
 );
 create index on account (channel, id);
 
+-- What commands have changed about the team. Nodes cache it, and reload when the revision moves.
+create table roster (revision bigint not null);
+insert into roster values (0);
+
+create table link (
+    channel text not null,
+    name    text not null,
+    person  text not null,
+    primary key (channel, name)
+);
+
+create table link_code (
+    code       text primary key,
+    account    jsonb not null,
+    expires_at timestamptz not null
+);
+
+create table absence (
+    person text primary key,
+    until  timestamptz not null,
+    cover  text not null
+);
+
 create table "grant" (
     id         bigint primary key generated always as identity,
     holder     text not null,
@@ -113,6 +138,17 @@ create table event (
 create index on event (place, id);
 create index on event (accepted_at) where skipped is not null;
 
+create table attachment (
+    id         bigint primary key generated always as identity,
+    event      bigint not null references event,
+    name       text not null,
+    media_type text not null,
+    content    bytea,
+    -- Why there is no content.
+    note       text
+);
+create index on attachment (event);
+
 create table cursor (
     name     text primary key,
     position jsonb not null
@@ -135,6 +171,7 @@ create table task (
     updated_at timestamptz not null default clock(),
     -- The present wake-up.
     wakeup     integer not null default 0,
+    woke_at    timestamptz not null default clock(),
     cause      bigint references event,
     depth      integer not null default 0,
     requesters text[] not null default '{}',
@@ -171,10 +208,13 @@ create table delivery (
     created_at timestamptz not null default clock(),
     due_at     timestamptz not null,
     expires_at timestamptz,
+    -- It wakes nobody, and joins along with the next event that does.
+    quiet      boolean not null,
     fate       text check (fate in ('joined', 'expired', 'stopped')),
     primary key (task, event)
 );
 create index on delivery (task, due_at) where fate is null;
+create index on delivery (event);
 create index on delivery (interest, due_at) where interest is not null;
 
 create table model_call (
@@ -208,6 +248,8 @@ create table action (
     -- What a notice is about, and whom it is for.
     topic        text,
     addressee    text,
+    -- The post that it edits.
+    replaces     bigint references action,
     marker       text not null unique,
     lane         text not null,
     created_at   timestamptz not null default clock(),
@@ -234,7 +276,8 @@ create index on action (lane, id) where state in ('proposed', 'ready', 'sent');
 create index on action (task, id);
 create index on action (place, id);
 create index on action (topic) where topic is not null;
-create index on action (tool) where state = 'unknown';
+create index on action (state, tool) where state in ('unknown', 'pending');
+create index on action ((args #>> '{card,id}')) where args ? 'card';
 create index on action (updated_at) where risk <> 'read';
 alter table event add foreign key (cause) references action;
 
@@ -286,6 +329,16 @@ create table request (
     token    text not null unique,
     primary key (approval, person)
 );
+
+-- What waits to be sent to a person, so that several things can go as one message.
+create table outbox (
+    person   text not null,
+    event    bigint references event,
+    approval bigint references approval,
+    due_at   timestamptz not null,
+    check (num_nonnulls(event, approval) = 1)
+);
+create index on outbox (person, due_at);
 
 -- Schedules ----------------------------------------------------------------------------------------
 

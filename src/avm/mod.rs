@@ -25,6 +25,8 @@ use crate::store::{Job, Tx};
 
 /// How often a model call in flight checks whether its task was stopped.
 const STOP_POLL: Duration = Duration::from_secs(1);
+/// Typing shows for about ten seconds.
+const PROGRESS_ROUNDS: u64 = 8;
 /// How often a task that is over budget looks whether the budget was raised.
 const BUDGET_POLL: chrono::TimeDelta = chrono::TimeDelta::minutes(5);
 
@@ -53,7 +55,7 @@ impl Avm {
 
         let answer = tokio::select! {
             answer = self.models.call(&reservation, &history) => Some(answer),
-            () = self.stopped(&task) => None,
+            () = self.watch(job, agent, &task) => None,
             () = shutdown.cancelled() => None,
         };
 
@@ -76,18 +78,29 @@ impl Avm {
         work.finish().await
     }
 
-    /// Completes once the task's wake-up has been ended from outside.
-    async fn stopped(&self, task: &Task) {
-        loop {
+    /// Keeps showing progress while a model thinks, and completes once the wake-up is ended from outside.
+    async fn watch(&self, job: &Job, agent: &Actor, task: &Task) {
+        for round in 1.. {
             tokio::time::sleep(STOP_POLL).await;
-            if let Ok(mut tx) = self.ledger.store.begin("step.watch").await
-                && let Ok(Some(now)) = tx.task(task.id).await
-                && now.wakeup != task.wakeup
-            {
+            let look = async {
+                let mut tx = self.ledger.store.begin_for(job, "step.watch").await?;
+                let goes_on = tx.task(task.id).await?.is_some_and(|now| now.wakeup == task.wakeup);
+                if goes_on && round % PROGRESS_ROUNDS == 0 && is_seen(agent, task) {
+                    self.ledger.show_progress(&mut tx, task).await?;
+                }
+                tx.commit().await.map(|()| goes_on)
+            };
+            // If the database cannot say, the turn is still worth having.
+            if look.await.is_ok_and(|goes_on| !goes_on) {
                 return;
             }
         }
     }
+}
+
+/// Whether people in the task's place wait for it, and it may speak to them.
+fn is_seen(agent: &Actor, task: &Task) -> bool {
+    task.answers && agent.definition.autonomy() >= steward_api::Risk::Say
 }
 
 /// A locked task within one transaction.
@@ -118,7 +131,7 @@ impl Work<'_> {
         }
         self.frame().await?;
         match models.reserve(&mut self.tx, &self.agent.definition, &self.task, &self.history).await? {
-            Ok(reservation) => Ok(Some(reservation)),
+            Ok(reservation) => self.show_progress().await.map(|()| Some(reservation)),
             Err(OverBudget(until)) => {
                 let news =
                     wording::over_budget(&self.task, &wording::time(until, self.agent.definition.zone()));
@@ -153,7 +166,15 @@ impl Work<'_> {
     async fn rest(&mut self, state: TaskState, reason: String) -> Result<()> {
         tracing::info!(task = %self.task.id, agent = self.task.agent, "{state}");
         (self.task.state, self.task.reason) = (state, Some(reason.clone()));
+        self.show_progress().await?;
         self.append(Entry::Rest { state, reason }).await
+    }
+
+    async fn show_progress(&mut self) -> Result<()> {
+        match is_seen(self.agent, &self.task) {
+            true => self.ledger.show_progress(&mut self.tx, &self.task).await,
+            false => Ok(()),
+        }
     }
 
     /// Ends the wake-up at a bound, and says so.
@@ -181,7 +202,7 @@ impl Work<'_> {
             if manager == OPERATOR {
                 return Ok(());
             }
-        } else if task.answers {
+        } else if is_seen(self.agent, task) {
             self.ledger.say(&mut self.tx, &task.post_to, Notice::new(news).at_most(1, &once)).await?;
         }
         let topic = match trouble {

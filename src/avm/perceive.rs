@@ -31,7 +31,11 @@ impl Work<'_> {
         if let Some(pending) = pending {
             if self.task.is_active() {
                 let reason = format!("{} {}", pending.id, wording::standing(pending));
+                let was_working = self.task.state == TaskState::Working;
                 (self.task.state, self.task.reason) = (TaskState::Waiting, Some(reason));
+                if was_working {
+                    self.show_progress().await?;
+                }
             }
             if self.tx.next_delivery(self.task.id).await?.is_none_or(|due_at| due_at > self.tx.now) {
                 return Ok(false);
@@ -49,7 +53,12 @@ impl Work<'_> {
             let all_well = ids.len() == step.outcomes.len() && actions.iter().all(Action::went_well);
             match actions.iter().filter_map(tools::own::rest).next_back().filter(|_| all_well) {
                 Some((state, reason)) => self.rest(state, reason).await?,
-                None => (self.task.state, self.task.reason) = (TaskState::Working, None),
+                None if self.task.state == TaskState::Waiting => {
+                    // Time spent waiting for others does not count as its own slowness.
+                    (self.task.state, self.task.reason, self.task.woke_at) =
+                        (TaskState::Working, None, self.tx.now);
+                }
+                None => {}
             }
         }
         Ok(true)
@@ -64,11 +73,13 @@ impl Work<'_> {
         }
         self.task.depth = depth;
         for (event, delivery) in due {
-            self.append(Entry::Event {
-                event: event.id,
-                text: prompt::event(&event, self.agent.definition.zone()),
-            })
-            .await?;
+            let files =
+                if event.text.is_some() { self.tx.attachments_of(event.id).await? } else { Vec::new() };
+            let mut text = prompt::event(&event, self.agent.definition.zone());
+            text.extend(files.iter().map(prompt::attachment));
+            let images =
+                files.iter().filter(|file| file.image_type().is_some()).map(|file| file.id).collect();
+            self.append(Entry::Event { event: event.id, text, images }).await?;
             self.task.absorb(&event.audience, (!event.trusted).then(|| event.source().to_owned()));
             let Some(answers) = delivery.answers else { continue };
             // An event that expects no answer does not take over from one that does.
@@ -104,7 +115,7 @@ impl Work<'_> {
             (task.requesters, task.answers) = (Vec::new(), false);
         }
         (task.state, task.reason, task.steps, task.setbacks) = (TaskState::Working, None, 0, 0);
-        task.wakeup += 1;
+        (task.wakeup, task.woke_at) = (task.wakeup + 1, self.tx.now);
         tracing::info!(task = %task.id, agent = task.agent, place = %task.place, "woke");
         Ok(())
     }

@@ -150,12 +150,14 @@ impl Chat<'_> {
         if let Some(card) = &post.card {
             let choices: Vec<_> =
                 card.choices.iter().map(|choice| format!("`{choice} {}`", card.id)).collect();
-            text += &format!("\n\nAnswer {}.", choices.join(" or "));
+            let how =
+                if choices.is_empty() { format!("`answer {} TEXT`", card.id) } else { choices.join(" or ") };
+            text += &format!("\n\nAnswer {how}.");
         }
-        let approval = post.card.as_ref().map(|card| &card.id);
+        let card = post.card.as_ref().map(|card| &card.id);
         self.output.print(
             &text,
-            &json!({ "action": action.id, "speaker": speaker, "text": post.text, "approval": approval }),
+            &json!({ "action": action.id, "speaker": speaker, "text": post.text, "card": card }),
         );
     }
 }

@@ -21,7 +21,7 @@ use self::output::Output;
 use self::session::Session;
 use crate::node::{Node, Offered};
 
-/// AI agents that stay, in your team's GitHub and email.
+/// AI agents that stay, in your team's GitHub, email, Matrix and Discord.
 #[derive(Parser)]
 #[command(name = "steward", version, disable_help_subcommand = true)]
 struct Cli {
@@ -72,6 +72,10 @@ enum Verb {
     Remind(Words),
     /// What is due when: schedules [cancel S-3]
     Schedules(Words),
+    /// Answer an agent's question: answer X-9 TEXT
+    Answer(Words),
+    /// Your roles and grants
+    Whoami(Words),
 }
 
 /// The same words as in any channel, read by the same grammar.
@@ -123,6 +127,8 @@ async fn run(cli: Cli, output: Output) -> Result<ExitCode> {
         Verb::Stop(words) => ("stop", words),
         Verb::Resolve(words) => ("resolve", words),
         Verb::Why(words) => ("why", words),
+        Verb::Answer(words) => ("answer", words),
+        Verb::Whoami(words) => ("whoami", words),
         Verb::Wake(words) => ("wake", words),
         Verb::Remind(words) => ("remind", words),
         Verb::Schedules(words) => ("schedules", words),

@@ -151,7 +151,10 @@ impl Review<'_> {
             if CHANNELS.contains(&channel.as_str())
                 && !definition.accounts().any(|(theirs, _)| theirs == channel)
             {
-                self.fail(line, format!("`reach` names {channel}, so `accounts` needs `{channel}:`"));
+                self.warn(
+                    line,
+                    format!("`reach` names {channel}, which needs `{channel}:` in `accounts`, or a `link`"),
+                );
             } else if self.around.voices.get(channel) == Some(&false) {
                 self.warn(
                     line,

@@ -32,6 +32,8 @@ pub struct Settings {
     pub limits: Limits,
 
     // Each adapter reads its own section: see `Sections`.
+    discord: IgnoredAny,
+    matrix: IgnoredAny,
     email: IgnoredAny,
     github: IgnoredAny,
     webhooks: IgnoredAny,
@@ -48,6 +50,8 @@ impl Default for Settings {
             models: BTreeMap::new(),
             places: BTreeMap::new(),
             limits: Limits::default(),
+            discord: IgnoredAny,
+            matrix: IgnoredAny,
             email: IgnoredAny,
             github: IgnoredAny,
             webhooks: IgnoredAny,
@@ -67,6 +71,8 @@ pub struct ModelSettings {
     pub max_tokens: Option<NonZeroU32>,
     pub temperature: Option<f64>,
     pub timeout: Option<Span>,
+    /// Whether it takes pictures.
+    pub images: Option<bool>,
 }
 
 /// Dollars per million tokens.

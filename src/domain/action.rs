@@ -24,6 +24,8 @@ pub enum ActionState {
     /// It needs an approval, and its preview is being fetched.
     Proposed,
     AwaitingApproval,
+    /// It has been put to somebody, whose answer will be its result.
+    Pending,
     Ready,
     /// It may have left.
     Sent,
@@ -68,6 +70,7 @@ macro_rules! display_as_stored {
 display_as_stored!(
     ActionState,
     Verification,
+    super::grant::Effect,
     super::task::TaskState,
     super::approval::ApprovalState,
     super::schedule::SlotOutcome
@@ -100,6 +103,8 @@ pub struct Origin {
     pub topic: Option<String>,
     /// The person that a notice is for.
     pub addressee: Option<String>,
+    /// The post that it edits.
+    pub replaces: Option<ActionId>,
 }
 
 impl Origin {
@@ -113,6 +118,7 @@ impl Origin {
             why: None,
             topic: None,
             addressee: None,
+            replaces: None,
         }
     }
 }
@@ -170,7 +176,7 @@ pub enum Progress {
 impl Action {
     pub fn progress(&self) -> Progress {
         match self.state {
-            ActionState::AwaitingApproval => Progress::Pending,
+            ActionState::AwaitingApproval | ActionState::Pending => Progress::Pending,
             state if state.is_queued() && self.due_at > self.updated_at => Progress::Pending,
             state if state.is_queued() => Progress::Running,
             _ if self.verification == Some(Verification::Checking) && self.looks == 0 => Progress::Running,

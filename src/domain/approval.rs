@@ -53,14 +53,27 @@ pub struct Need {
 }
 
 impl Need {
+    /// Whether their word counts: as one who is named, as an admin, or as the cover of one who is named.
     pub fn admits(&self, team: &Team, person: &str) -> bool {
-        team.is_person(person)
-            && (team.is_admin(person)
-                || team.titles(person).any(|title| self.of.iter().any(|of| of == title)))
+        self.seats_filled(team, &[person]) > 0
     }
 
     pub fn is_met(&self, team: &Team, approvers: &[String]) -> bool {
-        approvers.iter().filter(|person| self.admits(team, person)).count() >= self.quorum
+        self.seats_filled(team, &approvers.iter().map(String::as_str).collect::<Vec<_>>()) >= self.quorum
+    }
+
+    /// Each approver fills one seat at most, and a person and their cover share one.
+    fn seats_filled(&self, team: &Team, approvers: &[&str]) -> usize {
+        let seated = |person: &str| {
+            team.is_person(person)
+                && (team.is_admin(person)
+                    || team.titles(person).any(|title| self.of.iter().any(|of| of == title)))
+        };
+        let covers = |person: &str| {
+            let mut away = team.roster.absences.iter().map(|absence| absence.person.as_str());
+            away.any(|away| seated(away) && !approvers.contains(&away) && team.stand_in(away) == person)
+        };
+        approvers.iter().filter(|person| seated(person) || covers(person)).count()
     }
 }
 
@@ -78,10 +91,11 @@ impl Approval {
         self.needs.iter().any(|need| need.admits(team, person))
     }
 
-    /// The people that it names. Admins may decide too, but are not asked.
+    /// The people that it names, or their covers. Admins may decide too, but are not asked.
     pub fn asked<'a>(&self, team: &'a Team) -> Vec<&'a str> {
         let titles = self.needs.iter().flat_map(|need| &need.of);
-        let people: std::collections::BTreeSet<_> = titles.flat_map(|title| team.people(title)).collect();
+        let people: std::collections::BTreeSet<_> =
+            titles.flat_map(|title| team.people(title)).map(|person| team.stand_in(person)).collect();
         people.into_iter().collect()
     }
 }

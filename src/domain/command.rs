@@ -36,6 +36,20 @@ pub enum Command {
     Remind { who: String, when: String, text: String },
     #[serde(rename = "reminder.cancel")]
     Cancel { schedule: ScheduleId },
+    #[serde(rename = "report.whoami")]
+    Whoami {},
+    /// With no code it asks for one, from the account that is to be linked.
+    #[serde(rename = "person.link")]
+    Link { code: Option<String> },
+    #[serde(rename = "person.unlink")]
+    Unlink { account: String },
+    /// `until` is kept as typed, to be read in the sender's zone.
+    #[serde(rename = "person.away")]
+    Away { until: String, cover: String },
+    #[serde(rename = "person.back")]
+    Back {},
+    #[serde(rename = "person.answer")]
+    Answer { question: ActionId, text: String },
 }
 
 /// What `why` can be asked about.
@@ -49,7 +63,7 @@ pub enum Subject {
 
 impl Command {
     /// What commands start with.
-    pub const WORDS: [&str; 11] = [
+    pub const WORDS: [&str; 16] = [
         "help",
         "status",
         "inbox",
@@ -61,9 +75,20 @@ impl Command {
         "wake",
         "remind",
         "schedules",
+        "whoami",
+        "link",
+        "unlink",
+        "away",
+        "answer",
     ];
 
-    pub const TOOLS: [&str; 12] = [
+    pub const TOOLS: [&str; 18] = [
+        "person.answer",
+        "person.away",
+        "person.back",
+        "person.link",
+        "person.unlink",
+        "report.whoami",
         "action.resolve",
         "agent.wake",
         "approval.approve",
@@ -117,6 +142,11 @@ impl Command {
             Self::Resolve { .. } => "resolve",
             Self::Wake { .. } => "wake",
             Self::Remind { .. } => "remind",
+            Self::Whoami {} => "whoami",
+            Self::Link { .. } => "link",
+            Self::Unlink { .. } => "unlink",
+            Self::Away { .. } | Self::Back {} => "away",
+            Self::Answer { .. } => "answer",
         }
     }
 }

@@ -12,7 +12,7 @@ use super::grant::{Rule, WrittenRule};
 use super::interest::Interest;
 use super::mistake::Mistake;
 use super::outline::Outline;
-use super::units::Rate;
+use super::units::{Hours, Rate, Span};
 use super::written;
 
 const DEFAULT_STEPS: u16 = 40;
@@ -38,8 +38,8 @@ impl Kind {
     fn takes(self, key: &str) -> bool {
         match key {
             "kind" | "description" | "grants" => true,
-            "roles" | "timezone" => self != Self::Role,
-            "accounts" | "reach" => self == Self::Person,
+            "roles" | "timezone" | "on" => self != Self::Role,
+            "accounts" | "reach" | "quiet" | "gather" => self == Self::Person,
             _ => self == Self::Agent,
         }
     }
@@ -69,6 +69,10 @@ pub struct Definition {
     pub reach: Vec<String>,
     #[serde(deserialize_with = "written::zone")]
     timezone: Option<Tz>,
+    /// When a person's interests hold back all that is not urgent.
+    pub quiet: Option<Hours>,
+    /// How long a request waits for others, to reach a person as one message.
+    pub gather: Option<Span>,
 
     /// The body: an agent's instructions.
     #[serde(skip)]
@@ -124,6 +128,9 @@ impl Definition {
         definition.outline = outline.unwrap_or_default();
 
         let kind = definition.kind();
+        for (line, interest) in definition.interests() {
+            interest.suits(kind).map_err(|fix| Mistake::new(file, line, fix))?;
+        }
         let misplaced = definition.outline.keys().find(|key| !kind.takes(key)).map(String::from);
         match misplaced {
             Some(key) => {

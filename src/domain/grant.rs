@@ -1,5 +1,7 @@
 //! Authority: which tools, on what, under what condition.
 
+use std::fmt;
+
 use chrono::NaiveDate;
 use serde::{Deserialize, Serialize};
 use steward_api::one_or_many;
@@ -62,6 +64,20 @@ pub struct Rule {
     pub quorum: usize,
     pub within: Option<Span>,
     pub tainted_ok: bool,
+}
+
+impl fmt::Display for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let list = |patterns: &[Pattern]| patterns.iter().map(Pattern::as_str).collect::<Vec<_>>().join(", ");
+        let mut words = vec![self.effect.to_string(), list(&self.tools)];
+        words.extend((!self.scope.is_empty()).then(|| format!("on {}", list(&self.scope))));
+        words.extend(self.condition.iter().map(|condition| format!("if {condition}")));
+        words.extend(self.limit.map(|limit| format!("limit {limit}")));
+        words.extend(self.otherwise.map(|effect| format!("otherwise {effect}")));
+        words.extend((!self.of.is_empty()).then(|| format!("of {}", self.of.join(", "))));
+        words.extend(self.until.map(|day| format!("until {day}")));
+        f.write_str(&words.join(" "))
+    }
 }
 
 /// A grant as a definition writes it.

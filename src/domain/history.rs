@@ -14,6 +14,9 @@ pub enum Entry {
     Event {
         event: EventId,
         text: String,
+        /// The attachments that are shown as pictures.
+        #[serde(default)]
+        images: Vec<i64>,
     },
     Step(Step),
     /// One for each call of the step before.
@@ -149,6 +152,18 @@ impl History {
         turns
             .take_while(|entry| matches!(entry, Entry::Step(step) if step.turn.ending == Ending::CutOff))
             .count() as i32
+    }
+
+    /// The pictures that the model is shown. A pause drops them, since a provider may have rejected one.
+    pub fn images(&self) -> Vec<i64> {
+        let shown = &self.0[self.stretch().map_or(0, |(_, stretch)| stretch.from)..];
+        let since =
+            shown.rsplit(|entry| matches!(entry, Entry::Rest { state: TaskState::Paused, .. })).next();
+        let images = since.into_iter().flatten().flat_map(|entry| match entry {
+            Entry::Event { images, .. } => &images[..],
+            _ => &[],
+        });
+        images.copied().collect()
     }
 
     /// The size of the last prompt, which the next will not be far from.

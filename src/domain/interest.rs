@@ -11,6 +11,7 @@ use steward_api::{Place, one_or_many};
 
 use super::condition::Condition;
 use super::cron::Cron;
+use super::definition::Kind;
 use super::event::Event;
 use super::pattern::{Pattern, in_scope};
 use super::task::Delivery;
@@ -42,6 +43,9 @@ pub struct Interest {
     pub priority: Option<Priority>,
     #[serde(deserialize_with = "written::place")]
     pub post_to: Option<Place>,
+    /// When a person gets what has gathered.
+    #[serde(deserialize_with = "written::repeating")]
+    pub digest: Option<Cron>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -90,7 +94,26 @@ impl Interest {
             post_to: self.post_to.as_ref().map(ToString::to_string),
             priority: self.priority.unwrap_or_default(),
             due_at: None,
+            quiet: false,
             expires_at: self.expires.map(|span| time + span.0),
+        }
+    }
+
+    /// Fails if it has a key that means nothing for this kind of actor.
+    pub fn suits(&self, kind: Kind) -> Result<(), &'static str> {
+        let for_agents = self.cron.is_some()
+            || self.post_to.is_some()
+            || self.event.iter().any(|it| it.as_str() == MENTION);
+        match kind {
+            Kind::Agent if self.digest.is_some() => {
+                Err("`digest` is for people; for an agent, use `settle` or `cron`")
+            }
+            Kind::Person
+                if for_agents || self.settle.is_some() || self.limit.is_some() || self.expires.is_some() =>
+            {
+                Err("a person's interest takes `event`, `scope`, `if`, `from`, `priority` and `digest`")
+            }
+            _ => Ok(()),
         }
     }
 

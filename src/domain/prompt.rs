@@ -3,7 +3,7 @@
 use chrono_tz::Tz;
 
 use super::action::{Action, ActionState, Progress};
-use super::event::Event;
+use super::event::{Attachment, Event};
 use super::schedule::{Schedule, ScheduleOrigin};
 use super::task::Task;
 use super::team::Actor;
@@ -41,6 +41,16 @@ pub fn event(event: &Event, zone: Tz) -> String {
         text += &format!("\n{}{stranger} wrote:\n{}", event.source(), quote(&cut(written, LONGEST)));
     }
     text.replacen("] \n", "] ", 1)
+}
+
+pub fn attachment(file: &Attachment) -> String {
+    let heading = format!("\nAttached: {} ({})", brief(&file.name), brief(&file.media_type));
+    match (&file.note, file.text()) {
+        (Some(why), _) => format!("{heading}, which was not kept: {why}"),
+        (None, Some(text)) => format!("{heading}:\n{}", quote(&cut(text, LONGEST))),
+        (None, None) if file.image_type().is_some() => format!("{heading}, a picture."),
+        (None, None) => format!("{heading}, which you cannot read."),
+    }
 }
 
 /// The result of a call.

@@ -15,6 +15,8 @@ const SETTLING: TimeDelta = TimeDelta::seconds(60);
 const LOOK_AGAIN: TimeDelta = TimeDelta::seconds(5);
 /// How long to keep looking while the service cannot be read.
 const LOOKING: TimeDelta = TimeDelta::hours(1);
+/// How long a post waits for its channel before it is stale.
+pub const WORDS_KEEP: TimeDelta = TimeDelta::days(3);
 const MOST_REPEATS: i32 = 3;
 
 /// What looking for the action showed, when it did not show the action.
@@ -62,7 +64,7 @@ pub fn retry_at(action: &Action, asked: Option<Duration>, now: DateTime<Utc>) ->
     let worth_it = match action.call.risk {
         // The model can do something else instead.
         Risk::Read => action.attempts < 3 && next - now <= TimeDelta::minutes(1),
-        Risk::Say => next - since <= TimeDelta::days(3),
+        Risk::Say => next - since <= WORDS_KEEP,
         _ => next - since <= TimeDelta::hours(2),
     };
     worth_it.then_some(next)

@@ -41,6 +41,7 @@ pub struct Task {
 
     /// Counts wake-ups. The fields below belong to the present one.
     pub wakeup: i32,
+    pub woke_at: DateTime<Utc>,
     /// The latest event that asked something of it.
     pub cause: Option<EventId>,
     pub depth: i32,
@@ -79,4 +80,6 @@ pub struct Delivery {
     /// None for at once.
     pub due_at: Option<DateTime<Utc>>,
     pub expires_at: Option<DateTime<Utc>>,
+    /// It wakes nobody, and joins along with the next event that does.
+    pub quiet: bool,
 }

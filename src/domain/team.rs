@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use chrono::{DateTime, Utc};
 use chrono_tz::Tz;
+use serde::Deserialize;
 
 use super::definition::{Definition, Kind};
 
@@ -21,12 +23,35 @@ pub struct Actor {
     pub definition: Definition,
 }
 
-#[derive(Default)]
+/// What commands, rather than files, have changed about the team.
+#[derive(Clone, Default, Deserialize)]
+pub struct Roster {
+    pub revision: i64,
+    pub links: Vec<Link>,
+    pub absences: Vec<Absence>,
+}
+
+#[derive(Clone, Deserialize)]
+pub struct Link {
+    pub channel: String,
+    pub name: String,
+    pub person: String,
+}
+
+#[derive(Clone, Deserialize)]
+pub struct Absence {
+    pub person: String,
+    pub until: DateTime<Utc>,
+    pub cover: String,
+}
+
+#[derive(Clone, Default)]
 pub struct Team {
     pub set: i64,
-    actors: BTreeMap<String, Arc<Actor>>,
+    pub roster: Roster,
+    actors: Arc<BTreeMap<String, Arc<Actor>>>,
     /// People by channel and account name.
-    owners: HashMap<(String, String), String>,
+    owners: Arc<HashMap<(String, String), String>>,
 }
 
 impl Team {
@@ -36,7 +61,7 @@ impl Team {
             let accounts = actor.definition.accounts();
             accounts.map(|(channel, name)| ((channel.into(), name.into()), actor.name.clone()))
         });
-        Self { set, owners: owners.collect(), actors }
+        Self { set, roster: Roster::default(), owners: Arc::new(owners.collect()), actors: Arc::new(actors) }
     }
 
     pub fn actors(&self) -> impl Iterator<Item = &Arc<Actor>> {
@@ -73,9 +98,34 @@ impl Team {
         self.kind(name) == Some(Kind::Person)
     }
 
-    /// The person whose definition lists this account.
+    pub fn with_roster(&self, roster: Roster) -> Self {
+        Self { roster, ..self.clone() }
+    }
+
+    /// The person whose definition lists this account, or who has linked it.
     pub fn owner(&self, channel: &str, name: &str) -> Option<&str> {
-        self.owners.get(&(channel.into(), name.to_lowercase())).map(String::as_str)
+        let name = name.to_lowercase();
+        let linked = || self.roster.links.iter().find(|link| link.channel == channel && link.name == name);
+        let owner = self.owners.get(&(channel.into(), name.clone())).or_else(|| Some(&linked()?.person));
+        owner.map(String::as_str).filter(|person| self.is_person(person))
+    }
+
+    /// Each as its channel and its name there.
+    pub fn accounts<'a>(&'a self, person: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
+        let stated = self.get(person).into_iter().flat_map(|person| person.definition.accounts());
+        let linked = self.roster.links.iter().filter(move |link| link.person == person);
+        stated.chain(linked.map(|link| (link.channel.as_str(), link.name.as_str())))
+    }
+
+    pub fn absence(&self, person: &str) -> Option<&Absence> {
+        self.roster.absences.iter().find(|it| it.person == person && self.is_person(&it.cover))
+    }
+
+    /// Who gets what is meant for this person: their cover while they are away, and so on.
+    pub fn stand_in<'a>(&'a self, person: &'a str) -> &'a str {
+        let covers = std::iter::successors(Some(person), |away| Some(&self.absence(away)?.cover));
+        // If everyone in a circle is away, it stays with the person.
+        covers.take(self.roster.absences.len() + 1).find(|it| self.absence(it).is_none()).unwrap_or(person)
     }
 
     /// The actor's own name, and each role of theirs that exists.
@@ -103,6 +153,13 @@ impl Team {
 
     pub fn manages(&self, person: &str, agent: &str) -> bool {
         self.titles(person).any(|title| title == self.manager(agent))
+    }
+
+    /// Whether the person may answer what is put to a person or a role.
+    pub fn answers_for(&self, person: &str, title: &str) -> bool {
+        let is_named =
+            self.people(title).iter().any(|named| *named == person || self.stand_in(named) == person);
+        is_named || (self.is_person(person) && self.is_admin(person))
     }
 
     pub fn zone(&self, actor: &str) -> Tz {

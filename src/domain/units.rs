@@ -1,9 +1,10 @@
-//! Lengths of time, and rates.
+//! Lengths of time, rates and hours of the day.
 
 use std::fmt;
 use std::str::FromStr;
 
-use chrono::TimeDelta;
+use chrono::{DateTime, NaiveTime, TimeDelta, Utc};
+use chrono_tz::Tz;
 
 use super::written::as_text;
 
@@ -76,3 +77,55 @@ pub fn backoff_or(asked: Option<std::time::Duration>, failures: i32) -> TimeDelt
     let asked = asked.map(|asked| TimeDelta::from_std(asked).unwrap_or(TimeDelta::MAX));
     asked.unwrap_or_default().min(TimeDelta::days(1)).max(backoff(failures))
 }
+
+/// A part of every day, such as `22:00-07:00`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Hours {
+    from: NaiveTime,
+    to: NaiveTime,
+}
+
+impl Hours {
+    pub fn contains(&self, at: DateTime<Utc>, zone: Tz) -> bool {
+        let time = at.with_timezone(&zone).time();
+        if self.from < self.to {
+            self.from <= time && time < self.to
+        } else {
+            self.from <= time || time < self.to
+        }
+    }
+
+    /// The first moment outside them, from `at` on.
+    pub fn left(&self, at: DateTime<Utc>, zone: Tz) -> DateTime<Utc> {
+        let days = at.with_timezone(&zone).date_naive().iter_days().take(3);
+        let mut ends = days.filter_map(|day| super::cron::instant(day.and_time(self.to), zone));
+        ends.find(|end| *end > at).filter(|_| self.contains(at, zone)).unwrap_or(at)
+    }
+}
+
+impl FromStr for Hours {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let time = |part: &str| {
+            let (hour, minute) = part.trim().split_once([':', '.']).unwrap_or((part.trim(), "0"));
+            let (hour, minute): (u32, u32) = (hour.parse().ok()?, minute.parse().ok()?);
+            NaiveTime::from_hms_opt(if (hour, minute) == (24, 0) { 0 } else { hour }, minute, 0)
+        };
+        let spelt = text.to_lowercase().replace(" to ", "-");
+        let hours = spelt
+            .split_once(['-', '–'])
+            .and_then(|(from, to)| Some(Self { from: time(from)?, to: time(to)? }));
+        hours
+            .filter(|it| it.from != it.to)
+            .ok_or_else(|| format!("`{text}` is not a part of the day; write one like `09:00-17:30`"))
+    }
+}
+
+impl fmt::Display for Hours {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{}", self.from.format("%R"), self.to.format("%R"))
+    }
+}
+
+as_text!(Hours);

@@ -115,6 +115,23 @@ impl FromStr for When {
     }
 }
 
+/// Reads words such as `every monday at 9`, or a crontab line.
+pub fn timing(text: &str, now: DateTime<Utc>, zone: Tz) -> Result<Timing, String> {
+    match text.parse::<When>() {
+        Ok(when) => when.resolve(now, zone),
+        Err(_) if text.contains(['*', '@']) => text.parse().map(Timing::Repeating),
+        Err(why) => text.parse().map(Timing::Repeating).map_err(|_| why),
+    }
+}
+
+/// Reads one time in the future.
+pub fn once(text: &str, now: DateTime<Utc>, zone: Tz) -> Result<DateTime<Utc>, String> {
+    match text.parse::<When>()?.resolve(now, zone)? {
+        Timing::Once(at) => Ok(at),
+        Timing::Repeating(_) => Err(format!("`{text}` repeats; name one time")),
+    }
+}
+
 /// A date with its year, such as `2027-01-15`, `15 Jan 2027` or `January 15th, 2027`.
 pub fn date(text: &str) -> Result<NaiveDate, String> {
     full_date(&words(&text.to_lowercase()))?

@@ -23,7 +23,10 @@ Anything that is not exactly one of these commands is a message for an agent. St
 - `why T-3|X-9|A-17`: how it came about
 - `wake AGENT[: note]`: have an agent look now
 - `remind me|NAME WHEN to TEXT`: such as `remind me tomorrow at 9 to tag the release`
-- `schedules`, `schedules cancel S-3`: what is due when";
+- `schedules`, `schedules cancel S-3`: what is due when
+- `answer X-9 TEXT`: answer an agent's question, or report a task as done
+- `whoami`, `link [CODE]`, `unlink ACCOUNT`: your accounts, roles and grants
+- `away until DATE cover PERSON`, `away off`: pass your requests and notices on";
 
 pub fn time(at: DateTime<Utc>, zone: Tz) -> String {
     at.with_timezone(&zone).format("%a %Y-%m-%d %H:%M %Z").to_string()
@@ -56,6 +59,7 @@ pub fn standing(action: &Action) -> String {
         (ActionState::Unknown, _) => "has an unknown outcome".into(),
         (ActionState::Shadowed, _) => "was shadowed, not performed".into(),
         (ActionState::Proposed | ActionState::AwaitingApproval, _) => "awaits approval".into(),
+        (ActionState::Pending, _) => "awaits an answer".into(),
         (ActionState::Ready, _) => "waits to be sent".into(),
         (state, _) => format!("was {state}"),
     }
@@ -192,7 +196,7 @@ pub fn request_undelivered(approval: &str, person: &str) -> String {
 pub fn not_permitted(action: &Action) -> String {
     match action.call.actor.contains(':') && action.call.tool.starts_with("approval.") {
         true => format!(
-            "Only linked people can decide, and no person's definition lists {}.",
+            "Only linked people can decide, and {} is not linked. Say `link` to link it.",
             code(&action.call.actor)
         ),
         false => format!("That is not permitted: {}.", action.note.as_deref().unwrap_or_default()),
@@ -269,4 +273,47 @@ pub const NOT_YOUR_COPY: &str = "it does not answer a copy of the request that w
 
 pub fn not_provably_yours(why: &str) -> String {
     format!("I cannot be sure that the answer is yours, because {why}")
+}
+
+pub fn question(action: &Action, text: &str, is_task: bool) -> String {
+    let (agent, place) = (&action.call.actor, code(action.origin.place.as_str()));
+    let (verb, then) = if is_task {
+        ("hands you a task", "Answer when it is done")
+    } else {
+        ("asks", "Answer when you can")
+    };
+    format!(
+        "{agent} {verb} ({}):\n\n{}\n\n{then}. Your words may be repeated in {place}.",
+        action.id,
+        quote(text)
+    )
+}
+
+pub fn passed_on(from: &str, text: &str) -> String {
+    format!("(For {from}, whom you cover.)\n\n{text}")
+}
+
+pub fn progress(task: &Task) -> String {
+    match task.state {
+        super::task::TaskState::Working => {
+            format!("{} is working on this ({}, step {}).", task.agent, task.id, task.steps + 1)
+        }
+        state => {
+            format!("{} worked on this for {} steps ({}, now {state}).", task.agent, task.steps, task.id)
+        }
+    }
+}
+
+pub fn news(events: &[Event], more: usize, zone: Tz) -> String {
+    let line = |event: &Event| {
+        let words = event.text.as_ref().map(|text| format!(" {}", code(&brief(text)))).unwrap_or_default();
+        format!(
+            "- {} in {}: {}{words}",
+            time(event.time, zone),
+            code(event.place.as_str()),
+            code(&brief(&event.summary))
+        )
+    };
+    let lines = events.iter().map(line).chain((more > 0).then(|| format!("- and {more} more")));
+    lines.collect::<Vec<_>>().join("\n")
 }

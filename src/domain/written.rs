@@ -7,6 +7,9 @@ use serde::de::{DeserializeOwned, Error, IntoDeserializer};
 use serde::{Deserialize, Deserializer};
 use steward_api::{Place, one_or_many};
 
+use super::cron::{self, Cron};
+use super::when::{self, Timing};
+
 /// Serialises a type as its text, through `Display` and `FromStr`.
 macro_rules! as_text {
     ($type:ty) => {
@@ -43,19 +46,34 @@ pub fn names<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error
 }
 
 pub fn zone<'de, D: Deserializer<'de>>(from: D) -> Result<Option<chrono_tz::Tz>, D::Error> {
-    super::cron::zone(&String::deserialize(from)?).map(Some).map_err(D::Error::custom)
+    cron::zone(&String::deserialize(from)?).map(Some).map_err(D::Error::custom)
 }
 
 pub fn date<'de, D: Deserializer<'de>>(from: D) -> Result<Option<chrono::NaiveDate>, D::Error> {
-    super::when::date(&String::deserialize(from)?).map(Some).map_err(D::Error::custom)
+    when::date(&String::deserialize(from)?).map(Some).map_err(D::Error::custom)
 }
 
 pub fn place<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Place>, D::Error> {
-    let text = String::deserialize(from)?.trim().to_lowercase();
-    match text.split_once(':') {
-        Some((channel, rest)) if !rest.trim().is_empty() => Ok(Some(Place::new(channel, rest.trim()))),
+    let text = String::deserialize(from)?;
+    match text.split_once(':').map(|(channel, rest)| (channel.trim().to_lowercase(), rest.trim())) {
+        // Only Matrix has names in which letter case matters.
+        Some((channel, rest)) if channel == "matrix" && !rest.is_empty() => {
+            Ok(Some(Place::new(&channel, rest)))
+        }
+        Some((channel, rest)) if !rest.is_empty() => Ok(Some(Place::new(&channel, rest.to_lowercase()))),
         _ => Err(D::Error::custom(format!(
             "`{text}` is not a place; write one like `github:acme/api#42` or `email:team@acme.example`"
         ))),
+    }
+}
+
+/// A crontab line, or words such as `every weekday at 9`.
+pub fn repeating<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Cron>, D::Error> {
+    let text = String::deserialize(from)?;
+    match when::timing(&text, chrono::DateTime::UNIX_EPOCH, chrono_tz::UTC).map_err(D::Error::custom)? {
+        Timing::Repeating(cron) => Ok(Some(cron)),
+        Timing::Once(_) => {
+            Err(D::Error::custom(format!("`{text}` happens once; write one like `every day at 9`")))
+        }
     }
 }

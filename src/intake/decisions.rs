@@ -82,10 +82,13 @@ impl Intake {
         message: &Message,
         undecided: Undecided,
     ) -> Result<Option<String>> {
-        let mut open = Vec::new();
+        let (mut open, is_private) = (Vec::new(), matches!(event.audience, steward_api::Audience::Only(_)));
         for approval in tx.open_approvals().await? {
             let Some(action) = tx.action(approval.action).await? else { continue };
-            if undecided.approval.map_or(action.origin.place == event.place, |named| named == approval.id) {
+            if undecided.approval.map_or(
+                action.origin.place == event.place || is_private && approval.admits(&tx.team, event.source()),
+                |named| named == approval.id,
+            ) {
                 open.push((approval, action.call.actor));
             }
         }

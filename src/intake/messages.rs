@@ -1,9 +1,11 @@
 //! What a person wrote: a command, or words for one agent.
 
 use anyhow::Result;
-use steward_api::{Author, Message, Standing};
+use steward_api::{Author, Message, Proof, Standing};
 
 use super::{Intake, deliver, skip};
+use crate::domain::action::ActionState;
+use crate::domain::command::Command;
 use crate::domain::definition::Kind;
 use crate::domain::event::{Event, TERMINAL};
 use crate::domain::interest::Interest;
@@ -36,7 +38,14 @@ impl Intake {
     pub(super) async fn read(&self, tx: &mut Tx, event: &Event, message: &Message) -> Result<Taken> {
         // Reasons and notes are stored, so they are cleaned like the rest.
         let fresh = self.ledger.tools.cleaner().text(message.fresh.clone());
-        let reading = reading::read(&Message { fresh, ..message.clone() });
+        let reading = match reading::read(&Message {
+            fresh: fresh.clone(),
+            attachments: Vec::new(),
+            ..message.clone()
+        }) {
+            command @ Reading::Command(_) => command,
+            other => answer_to_question(tx, event, message, fresh).await?.map_or(other, Reading::Command),
+        };
         if reading == Reading::Ignore {
             return Ok(Taken::Not);
         }
@@ -46,6 +55,22 @@ impl Intake {
                 self.decide(tx, event, message, &command).await
             }
             _ if was_taken => Ok(Taken::Not),
+            Reading::Command(command @ Command::Link { code: None }) if !event.trusted => {
+                const MOST_A_DAY: i64 = 5;
+                let proven = event
+                    .author
+                    .as_ref()
+                    .is_some_and(|author| !matches!(author.standing, Standing::Unproven(_)));
+                if !proven
+                    || tx.calls_since(event.source(), tx.now - chrono::TimeDelta::days(1)).await?
+                        >= MOST_A_DAY
+                {
+                    return skip(tx, event, &format!("{} may not ask for a link now", event.source()))
+                        .await
+                        .map(|()| Taken::Wholly);
+                }
+                self.ledger.command(tx, event.source(), &command, event).await.map(|_| Taken::Wholly)
+            }
             Reading::Command(command) if event.trusted => {
                 self.ledger.acknowledge(tx, event).await?;
                 self.ledger.command(tx, event.source(), &command, event).await.map(|_| Taken::Wholly)
@@ -102,6 +127,20 @@ impl Intake {
         }
         skip(tx, event, &format!("{} may not address an agent", event.source())).await.map(|()| Taken::Wholly)
     }
+}
+
+/// A reply to a question that is still open answers it.
+async fn answer_to_question(
+    tx: &mut Tx,
+    event: &Event,
+    message: &Message,
+    fresh: String,
+) -> Result<Option<Command>> {
+    let Some(question) = message.card.as_deref().and_then(|card| card.parse().ok()) else { return Ok(None) };
+    let is_open = tx.action(question).await?.is_some_and(|action| action.state == ActionState::Pending);
+    // Mail quotes all that went before. In a chat the whole text is the answer, code and all.
+    let text = if message.proof == Proof::Login { event.text.clone().unwrap_or(fresh) } else { fresh };
+    Ok((is_open && !text.trim().is_empty()).then_some(Command::Answer { question, text }))
 }
 
 /// The agent that is named, else the one at work in the place, else the one whose interest fits best.

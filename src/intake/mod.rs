@@ -8,7 +8,7 @@ mod timers;
 use std::sync::Arc;
 
 use anyhow::Result;
-use steward_api::{Account, Arrival, Audience, Author, Cursor, Message, Place, Standing, Trust};
+use steward_api::{Account, Arrival, Audience, Author, Cursor, Message, Place, Sign, Standing, Trust};
 
 pub use self::inbox::ChannelInbox;
 use crate::domain::action::Action;
@@ -16,7 +16,7 @@ use crate::domain::command::Command;
 use crate::domain::definition::Kind;
 use crate::domain::event::{Event, TERMINAL};
 use crate::domain::id::EventId;
-use crate::domain::interest::Interest;
+use crate::domain::interest::{Interest, Priority};
 use crate::domain::task::Delivery;
 use crate::domain::team::OPERATOR;
 use crate::domain::text::{brief, storable};
@@ -124,6 +124,15 @@ impl Intake {
         if outside.author.as_ref().is_some_and(|author| author.standing == Standing::Own) {
             return Ok(true);
         }
+        if let Some(invitation) = &outside.invitation {
+            match tx.team.is_person(event.source()) {
+                true => self.ledger.sign(tx, &event.place, Sign::Accept(invitation.clone())).await?,
+                false => {
+                    skip(tx, &event, &format!("an invitation from {}, who is not linked", event.source()))
+                        .await?
+                }
+            }
+        }
         let addressee = match &outside.message {
             Some(message) => self.read(tx, &event, message).await?,
             None => messages::Taken::Not,
@@ -135,6 +144,19 @@ impl Intake {
             {
                 deliver(tx, &event, &agent.name, Some(interest), false).await?;
             }
+        }
+        if !matches!(addressee, messages::Taken::Wholly) {
+            tell_people(tx, &event).await?;
+        }
+        let cleaner = self.ledger.tools.cleaner();
+        for file in outside.message.iter().flat_map(|message| &message.attachments) {
+            let (name, media_type) = (cleaner.text(brief(&file.name)), cleaner.text(brief(&file.media_type)));
+            let content = match file.content.as_deref().map(|bytes| (bytes, std::str::from_utf8(bytes))) {
+                Ok((_, Ok(text))) if !text.contains('\0') => Ok(cleaner.text(text.into()).into_bytes()),
+                Ok((bytes, _)) => Ok(bytes.to_vec()),
+                Err(why) => Err(cleaner.text(why.clone())),
+            };
+            tx.attach(event.id, &name, &media_type, content.as_deref().map_err(String::as_str)).await?;
         }
         if outside.message.is_none() {
             for approval in tx.approvals_pinning(&event.place).await? {
@@ -209,6 +231,29 @@ async fn deliver(
         delivery = Delivery { due_at: delivery.due_at, ..interest.delivery(key, addressed, event.time) };
     }
     tx.deliver(task, event, &delivery).await
+}
+
+/// Sends an event to the people who take an interest in it and may see it: at once, with their next
+/// digest, or when their quiet hours end. What is urgent goes at once.
+async fn tell_people(tx: &mut Tx, event: &Event) -> Result<()> {
+    let team = tx.team.clone();
+    for person in team.all(Kind::Person).filter(|person| person.name != event.source()).collect::<Vec<_>>() {
+        let (definition, zone) = (&person.definition, person.definition.zone());
+        let due_at = |interest: &Interest| {
+            let due_at =
+                interest.digest.as_ref().and_then(|digest| digest.next_after(tx.now, zone)).unwrap_or(tx.now);
+            let urgent = interest.priority == Some(Priority::Urgent);
+            if urgent { tx.now } else { definition.quiet.map_or(due_at, |quiet| quiet.left(due_at, zone)) }
+        };
+        let soonest =
+            definition.interests().filter(|(_, it)| it.wants(event)).map(|(_, it)| due_at(it)).min();
+        let may_see =
+            |(channel, name)| event.audience.includes(&Audience::Only([format!("{channel}:{name}")].into()));
+        if let Some(due_at) = soonest.filter(|_| team.accounts(&person.name).any(may_see)) {
+            tx.send_later(&person.name, Some(event.id), None, due_at).await?;
+        }
+    }
+    Ok(())
 }
 
 async fn skip(tx: &mut Tx, event: &Event, why: &str) -> Result<()> {

@@ -13,7 +13,7 @@ use crate::domain::approval::{Approval, ApprovalState, Vote};
 use crate::domain::event::TERMINAL;
 use crate::domain::gate::{Ask, Ruling};
 use crate::domain::id::ApprovalId;
-use crate::domain::team::OPERATOR;
+use crate::domain::team::{ADMIN, OPERATOR, Team};
 use crate::domain::wording;
 use crate::store::{Job, JobKind, Tx};
 use crate::tools;
@@ -38,7 +38,7 @@ impl Ledger {
     }
 
     async fn preview(&self, action: &Action) -> Result<Preview, Fault> {
-        let Some(tool) = self.tools.outward(&action.call, None) else {
+        let Some(tool) = self.tools.outward(&action.call, tools::Sealed::default()) else {
             return Ok(Preview { text: tools::own::preview(action), pin: None });
         };
         let preview = tokio::time::timeout(LONGEST_READ, tool.preview(&action.call.args)).await;
@@ -58,17 +58,14 @@ impl Ledger {
         let note = format!("{} asks {}", approval.id, wording::deciders(&team, &approval.needs));
         self.mark(tx, action, ActionState::AwaitingApproval, Some(note)).await?;
 
-        let (cause, task) = match (action.origin.cause, action.origin.task) {
-            (Some(cause), Some(task)) => (Some(tx.event(cause).await?), tx.task(task).await?),
-            _ => (None, None),
-        };
-        let request = |person: &str| {
-            let text = wording::request(&approval, action, cause.as_ref(), task.as_ref(), team.zone(person));
-            Notice::new(text).titled(wording::request_title(&approval)).with_card(approval.id)
+        let task = match action.origin.task {
+            Some(task) => tx.task(task).await?,
+            None => None,
         };
         let place = &action.origin.place;
         if place.channel() == TERMINAL {
-            self.say(tx, place, request(OPERATOR)).await?;
+            let request = self.request(tx, &approval, OPERATOR).await?;
+            self.say(tx, place, request).await?;
         } else {
             let audience = self.audience(tx, place).await?;
             let may_see = task.as_ref().is_none_or(|task| task.audience.includes(&audience));
@@ -78,8 +75,8 @@ impl Ledger {
             let private = matches!(audience, Audience::Only(_));
             self.say(tx, place, if private { notice } else { notice.with_card(approval.id) }).await?;
         }
-        for person in recipients(tx, &approval, place) {
-            self.reach_out(tx, &person, &request(&person)).await?;
+        for person in recipients(&team, &approval, place) {
+            self.send_request(tx, approval.id, &person).await?;
         }
         self.spread(tx, action).await
     }
@@ -147,16 +144,23 @@ impl Ledger {
             .as_deref()
             .filter(|_| matches!(state, ApprovalState::Stale | ApprovalState::Cancelled));
         let why = why.map(|why| format!(" ({why})")).unwrap_or_default();
-        // Whoever stopped the task has been answered already.
-        if by.is_none_or(|by| by.origin.place != *place) && !action.stopped {
-            self.say(tx, place, Notice::new(verdict.clone())).await?;
-        }
-        let notice =
-            Notice::new(format!("{verdict}{why}\n\nIt asked to: {}", approval.headline())).titled(verdict);
-        for person in recipients(tx, approval, place) {
-            if by.is_none_or(|by| by.call.actor != person) {
-                self.reach_out(tx, &person, &notice).await?;
+        let news = Notice::new(format!("{verdict}{why}")).titled(&verdict);
+        let copies = self.edit_copies(tx, &approval.id.to_string(), &news).await?;
+        // An answer to a command says as much, and so does the answer to a `stop`.
+        let mut told: Vec<_> =
+            by.iter().map(|by| by.origin.place.channel().to_owned() + &by.call.actor).collect();
+        for (copy, _) in copies.iter().filter(|(_, edited)| !edited) {
+            let Some(person) = &copy.addressee else { continue };
+            let inbox = copy.place.channel().to_owned() + person;
+            if !told.contains(&inbox) {
+                let notice = Notice::new(format!("{verdict}{why}\n\nIt asked to: {}", approval.headline()));
+                self.say(tx, &copy.place, notice.titled(&verdict).to(person)).await?;
+                told.push(inbox);
             }
+        }
+        let edited_here = copies.iter().any(|(copy, edited)| *edited && copy.place == *place);
+        if !edited_here && !action.stopped && by.is_none_or(|by| by.origin.place != *place) {
+            self.say(tx, place, Notice::new(verdict)).await?;
         }
         Ok(())
     }
@@ -215,9 +219,9 @@ impl Ledger {
 }
 
 /// Who gets a copy of their own. The operator needs none of what is shown at the terminal.
-fn recipients(tx: &Tx, approval: &Approval, place: &Place) -> Vec<String> {
+pub(super) fn recipients(team: &Team, approval: &Approval, place: &Place) -> Vec<String> {
     let asked =
-        Some(approval.asked(&tx.team)).filter(|asked| !asked.is_empty()).unwrap_or_else(|| vec![OPERATOR]);
+        Some(approval.asked(team)).filter(|asked| !asked.is_empty()).unwrap_or_else(|| team.people(ADMIN));
     asked
         .into_iter()
         .filter(|person| *person != OPERATOR || place.channel() != TERMINAL)

@@ -54,7 +54,12 @@ pub(super) async fn concern(tx: &mut Tx, command: &Command, by: &str, place: &Pl
             }
             None => Concern { actors: Vec::new(), own: true },
         },
-        Command::Help {}
+        Command::Unlink { .. } | Command::Away { .. } | Command::Back {} | Command::Answer { .. } => {
+            Concern { actors: Vec::new(), own: tx.team.is_person(by) }
+        }
+        Command::Link { .. }
+        | Command::Whoami {}
+        | Command::Help {}
         | Command::Status { .. }
         | Command::Inbox {}
         | Command::Why { .. }
@@ -115,6 +120,13 @@ impl Ledger {
                 reminders::remind(tx, action, audience, &who, &when, &text).await
             }
             Command::Cancel { schedule } => reminders::cancel(tx, schedule).await,
+            Command::Whoami {} => report::whoami(tx, &viewer).await,
+            Command::Link { code: None } => self.offer_link(tx, action).await,
+            Command::Link { code: Some(code) } => self.confirm_link(tx, &actor, &code).await,
+            Command::Unlink { account } => self.unlink(tx, &actor, &account).await,
+            Command::Away { until, cover } => self.go_away(tx, &actor, &until, &cover).await,
+            Command::Back {} => self.come_back(tx, &actor).await,
+            Command::Answer { question, text } => self.take_answer(tx, action, question, &text).await,
         }
     }
 

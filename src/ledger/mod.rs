@@ -5,8 +5,11 @@
 mod approvals;
 mod commands;
 mod notices;
+mod outbox;
 mod outcome;
+mod people;
 mod perform;
+mod questions;
 mod verify;
 
 use std::time::Instant;
@@ -49,7 +52,7 @@ impl Ledger {
     /// Records a call and the gate's ruling on it. A built-in tool runs in the same transaction, and any
     /// other is queued. A call that repeats one of its task's own gives that one back.
     pub async fn submit(&self, tx: &mut Tx, call: Proposal, origin: Origin) -> Result<Action> {
-        let built_in = self.tools.outward(&call, None).is_none();
+        let built_in = self.tools.is_built_in(&call);
         if origin.task.is_some()
             && call.risk > Risk::Read
             && let Some(twin) = tx.twin(&call, &origin).await?
@@ -111,6 +114,9 @@ impl Ledger {
     async fn run_built_in(&self, tx: &mut Tx, action: &mut Action, permit: Permit) -> Result<()> {
         tx.record_uses(action.id, permit.grants()).await?;
         self.mark(tx, action, ActionState::Ready, Some(permit.basis().into())).await?;
+        if let Some(question) = tools::questions::question_in(permit.call()) {
+            return self.put_question(tx, action, question).await;
+        }
         let done = match (Command::of(permit.call()), tools::post_in(permit.call())) {
             (Some(command), _) => {
                 self.run_command(tx, action, command).await?.map(|(text, data)| (Some(text), data))

@@ -3,13 +3,17 @@
 use std::pin::Pin;
 
 use anyhow::Result;
-use steward_api::{Card, Place, Post, Sign};
+use chrono::TimeDelta;
+use steward_api::{Card, Manners, Place, Post, Sign};
 
 use super::Ledger;
-use crate::domain::action::Origin;
+use crate::domain::action::{ActionState, Origin};
 use crate::domain::event::{Event, TERMINAL};
-use crate::domain::id::ApprovalId;
+use crate::domain::id::{ActionId, ApprovalId};
+use crate::domain::task::{Task, TaskState};
 use crate::domain::team::{OPERATOR, Team};
+use crate::domain::text::quote;
+use crate::domain::wording;
 use crate::store::Tx;
 use crate::tools;
 
@@ -17,7 +21,8 @@ use crate::tools;
 pub struct Notice {
     text: String,
     title: Option<String>,
-    card: Option<ApprovalId>,
+    card: Option<Card>,
+    replaces: Option<ActionId>,
     addressee: Option<String>,
     /// What it is about, and how often that may be said in one place.
     topic: Option<(String, i64)>,
@@ -34,7 +39,17 @@ impl Notice {
 
     /// Offers the two answers to an open approval.
     pub fn with_card(self, approval: ApprovalId) -> Self {
-        Self { card: Some(approval), ..self }
+        let choices = vec!["approve".into(), "deny".into()];
+        Self { card: Some(Card { id: approval.to_string(), choices, token: None }), ..self }
+    }
+
+    /// Makes it something that is answered in words, and known by this id.
+    pub fn asking(self, id: impl ToString) -> Self {
+        Self { card: Some(Card { id: id.to_string(), choices: Vec::new(), token: None }), ..self }
+    }
+
+    pub fn replacing(self, post: ActionId) -> Self {
+        Self { replaces: Some(post), ..self }
     }
 
     /// Its card carries this person's reply token, so the place must be theirs alone.
@@ -56,7 +71,7 @@ impl Ledger {
         notice: Notice,
     ) -> Pin<Box<dyn Future<Output = Result<()>> + Send + 'a>> {
         Box::pin(async move {
-            let Notice { text, title, card, addressee, topic } = notice;
+            let Notice { text, title, card, replaces, addressee, topic } = notice;
             // Each mail may open a thread of its own, so a person is counted rather than a place.
             let counted = addressee
                 .as_ref()
@@ -67,12 +82,14 @@ impl Ledger {
             {
                 return Ok(());
             }
-            let choices = || vec!["approve".into(), "deny".into()];
-            let card = card.map(|id| Card { id: id.to_string(), choices: choices(), token: None });
             let answering = tx.last_reference(place).await?;
             let post = Post { title, answering, card, ..Post::new(place.clone(), text) };
-            let origin =
-                Origin { topic: topic.map(|(topic, _)| topic), addressee, ..Origin::at(place.clone()) };
+            let origin = Origin {
+                topic: topic.map(|(topic, _)| topic),
+                addressee,
+                replaces,
+                ..Origin::at(place.clone())
+            };
             self.submit(tx, tools::speaking(&post), origin).await.map(drop)
         })
     }
@@ -91,38 +108,98 @@ impl Ledger {
         Ok(())
     }
 
-    /// Tells one person privately, if they can be reached.
+    /// Tells one person privately, if they can be reached, or their cover while they are away.
     pub async fn reach_out(&self, tx: &mut Tx, person: &str, notice: &Notice) -> Result<()> {
+        let stand_in = tx.team.stand_in(person).to_owned();
+        let text =
+            if stand_in == person { notice.text.clone() } else { wording::passed_on(person, &notice.text) };
+        self.reach_directly(tx, &stand_in, &Notice { text, ..notice.clone() }).await
+    }
+
+    pub async fn reach_directly(&self, tx: &mut Tx, person: &str, notice: &Notice) -> Result<()> {
         for place in self.reach(&tx.team.clone(), person) {
             self.say(tx, &place, notice.clone().to(person)).await?;
         }
         Ok(())
     }
 
-    /// The private places of a person: those of their `reach` or, without one, their first.
+    /// The private places of a person: those of their `reach` or, if that gives none, their first.
     pub fn reach(&self, team: &Team, person: &str) -> Vec<Place> {
         if person == OPERATOR {
             return vec![Place::new(TERMINAL, OPERATOR)];
         }
-        let Some(definition) = team.get(person).map(|person| &person.definition) else { return Vec::new() };
-        let private =
-            |channel: &str| self.tools.voice(channel).is_some_and(|voice| voice.manners().reaches_people);
-        let accounts: Vec<_> = definition.accounts().filter(|(channel, _)| private(channel)).collect();
-        let chosen = definition
-            .reach
-            .iter()
-            .filter_map(|wanted| accounts.iter().find(|(channel, _)| channel == wanted));
-        let fallback = accounts.first().filter(|_| definition.reach.is_empty());
-        chosen.chain(fallback).map(|(channel, name)| Place::new(channel, name)).collect()
+        let private: Vec<_> =
+            team.accounts(person).filter(|(channel, _)| self.can(channel, |it| it.reaches_people)).collect();
+        let wanted = team.get(person).into_iter().flat_map(|person| &person.definition.reach);
+        let mut chosen: Vec<_> =
+            wanted.filter_map(|wanted| private.iter().find(|(channel, _)| channel == wanted)).collect();
+        chosen.extend(private.first().filter(|_| chosen.is_empty()));
+        chosen.into_iter().map(|(channel, name)| Place::new(channel, name)).collect()
+    }
+
+    pub(super) fn can(&self, channel: &str, ability: fn(Manners) -> bool) -> bool {
+        self.tools.voice(channel).is_some_and(|voice| ability(voice.manners()))
+    }
+
+    /// Puts the news on top of every copy of a card that can be edited, and gives the copies that have
+    /// left, each with whether it was. A shared place gets only the title, if there is one.
+    pub(super) async fn edit_copies(
+        &self,
+        tx: &mut Tx,
+        card: &str,
+        news: &Notice,
+    ) -> Result<Vec<(Origin, bool)>> {
+        let mut copies = Vec::new();
+        for copy in tx.copies_of(card).await? {
+            let has_left = copy.attempts > 0 || copy.state == ActionState::Succeeded;
+            let Some(post) = tools::post_in(&copy.call).filter(|_| has_left) else { continue };
+            let editable = self.can(post.place.channel(), |it| it.edits);
+            if editable {
+                let news =
+                    news.title.as_ref().filter(|_| copy.origin.addressee.is_none()).unwrap_or(&news.text);
+                self.say(
+                    tx,
+                    &post.place,
+                    Notice::new(format!("{news}\n\n{}", quote(&post.text))).replacing(copy.id),
+                )
+                .await?;
+            }
+            copies.push((copy.origin, editable));
+        }
+        Ok(copies)
     }
 
     /// Shows that a message was seen, where the channel has a way to.
     pub async fn acknowledge(&self, tx: &mut Tx, event: &Event) -> Result<()> {
-        let able = self.tools.voice(event.place.channel()).is_some_and(|voice| voice.manners().acknowledges);
-        if let Some(reference) = event.reference.as_ref().filter(|_| able) {
-            let origin = Origin { cause: Some(event.id), ..Origin::at(event.place.clone()) };
-            self.submit(tx, tools::signing(&event.place, Sign::Seen(reference.clone())), origin).await?;
+        match event.reference.clone().filter(|_| self.can(event.place.channel(), |it| it.acknowledges)) {
+            Some(reference) => self.sign(tx, &event.place, Sign::Seen(reference)).await,
+            None => Ok(()),
         }
-        Ok(())
+    }
+
+    pub async fn sign(&self, tx: &mut Tx, place: &Place, sign: Sign) -> Result<()> {
+        self.submit(tx, tools::signing(place, sign), Origin::at(place.clone())).await.map(drop)
+    }
+
+    /// Shows that an answer is on its way: by typing or, once it takes a while, in one message that is
+    /// edited as the work goes on and when it ends.
+    pub async fn show_progress(&self, tx: &mut Tx, task: &Task) -> Result<()> {
+        const A_WHILE: TimeDelta = TimeDelta::seconds(30);
+        let (place, working) = (&task.post_to, task.state == TaskState::Working);
+        if self.can(place.channel(), |it| it.types) {
+            return if working { self.sign(tx, place, Sign::Typing).await } else { Ok(()) };
+        }
+        if !self.can(place.channel(), |it| it.edits) || tx.now < task.woke_at + A_WHILE {
+            return Ok(());
+        }
+        let topic = format!("progress {} {}", task.id, task.wakeup);
+        let notice = Notice::new(wording::progress(task)).at_most(i64::MAX, &topic);
+        match tx.said(&format!("{topic} {place}")).await? {
+            None if working => self.say(tx, place, notice).await,
+            Some((first, latest)) if !working || tx.now >= latest + A_WHILE => {
+                self.say(tx, place, notice.replacing(first)).await
+            }
+            _ => Ok(()),
+        }
     }
 }

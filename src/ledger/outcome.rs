@@ -22,7 +22,16 @@ impl Ledger {
         state: ActionState,
         note: Option<String>,
     ) -> Result<()> {
+        let was_question = action.state == ActionState::Pending;
         self.mark(tx, action, state, note).await?;
+        if was_question {
+            let news = Notice::new(format!(
+                "{} is closed: {}.",
+                action.id,
+                action.note.as_deref().unwrap_or_default()
+            ));
+            self.edit_copies(tx, &action.id.to_string(), &news).await?;
+        }
         if matches!(state, ActionState::Denied | ActionState::Shadowed | ActionState::Cancelled)
             && let Some(mut approval) = tx.approval_of(action.id).await?
             && matches!(approval.state, ApprovalState::Open | ApprovalState::Approved)

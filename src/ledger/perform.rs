@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use chrono::{DateTime, TimeDelta, Utc};
 use serde_json::Value;
-use steward_api::{Attempt, Call, Fault, Receipt, Risk, Seen, Tool};
+use steward_api::{Attempt, Call, Fault, Receipt, Risk, Seen, Sign, Tool};
 
 use super::Ledger;
 use crate::domain::action::{Action, ActionState, Proposal, SIGN, Verification};
@@ -14,7 +14,7 @@ use crate::domain::approval::{Approval, ApprovalState};
 use crate::domain::gate::{self, Facts, Permit, Ruling};
 use crate::domain::recovery::{self, DEPARTURE_WINDOW, Doubt, Look};
 use crate::store::{Job, JobKind, Tx};
-use crate::tools;
+use crate::tools::{self, Sealed};
 
 /// Tools bound their own calls; this is for one that fails to.
 const LONGEST_CALL: Duration = Duration::from_secs(15 * 60);
@@ -39,13 +39,19 @@ impl Ledger {
                 .await?;
             return tx.commit().await.map(|()| false);
         }
-        if action.state == ActionState::Sent {
-            tx.commit().await?;
-            return self.recover(job, action, approval).await.map(|()| true);
-        }
-        if let Some(why) = self.is_overtaken(&mut tx, &action).await? {
+        let overtaken =
+            self.is_overtaken(&mut tx, &action).await?.filter(|_| action.state != ActionState::Sent);
+        if let Some(why) = overtaken {
             self.settle(&mut tx, &mut action, ActionState::Cancelled, Some(why)).await?;
             return tx.commit().await.map(|()| true);
+        }
+        if self.is_elsewhere(&mut tx, job, &action).await? {
+            return tx.commit().await.map(|()| false);
+        }
+        if action.state == ActionState::Sent {
+            let tool = self.tool(&mut tx, &action).await?;
+            tx.commit().await?;
+            return self.recover(job, action, tool, approval).await.map(|()| true);
         }
 
         match self.rule(&mut tx, &action).await? {
@@ -79,11 +85,54 @@ impl Ledger {
         if action.stopped {
             return Ok(Some("its task was stopped".into()));
         }
-        let Some(card) = tools::post_in(&action.call).and_then(|post| post.card?.id.parse().ok()) else {
-            return Ok(None);
+        let worth_for = match tools::sign_in(&action.call) {
+            Some(Sign::Typing) => TimeDelta::seconds(10),
+            Some(Sign::Seen(_)) => TimeDelta::hours(1),
+            _ if action.call.risk == Risk::Say => recovery::WORDS_KEEP,
+            _ => TimeDelta::MAX,
         };
-        let closed = tx.approval(card).await?.filter(|approval| approval.state != ApprovalState::Open);
-        Ok(closed.map(|_| format!("{card} was closed before this could be sent")))
+        if tx.now - action.created_at > worth_for
+            && (action.is_system() || tx.approval_of(action.id).await?.is_none())
+        {
+            return Ok(Some("it went stale before it could be sent".into()));
+        }
+        if let Some(edited) = action.origin.replaces
+            && tx.action(edited).await?.is_none_or(|edited| edited.state != ActionState::Succeeded)
+        {
+            return Ok(Some(format!("{edited}, which it edits, was never posted")));
+        }
+        let Some(card) = tools::post_in(&action.call).and_then(|post| post.card) else { return Ok(None) };
+        let is_open = match (card.id.parse(), card.id.parse()) {
+            (Ok(approval), _) => {
+                tx.approval(approval).await?.is_some_and(|it| it.state == ApprovalState::Open)
+            }
+            (_, Ok(question)) => {
+                tx.action(question).await?.is_some_and(|it| it.state == ActionState::Pending)
+            }
+            _ => true,
+        };
+        Ok((!is_open).then(|| format!("{} was closed before this could be sent", card.id)))
+    }
+
+    /// Whether the job has to be another node's, because that one holds the channel's connection.
+    pub(super) async fn is_elsewhere(&self, tx: &mut Tx, job: &Job, action: &Action) -> Result<bool> {
+        match self.tools.residence(&action.call) {
+            Some(listener) => tx.hand_over(job, listener).await,
+            None => Ok(false),
+        }
+    }
+
+    /// The tool that performs the action outside, with what a post must not be stored with.
+    pub(super) async fn tool(&self, tx: &mut Tx, action: &Action) -> Result<Option<Arc<dyn Tool>>> {
+        let mut sealed = Sealed::default();
+        let card = tools::post_in(&action.call).and_then(|post| post.card?.id.parse().ok());
+        if let Some((card, person)) = card.zip(action.origin.addressee.as_deref()) {
+            sealed.token = Some(tx.reply_token(card, person).await?);
+        }
+        if let Some(edited) = action.origin.replaces {
+            sealed.replaces = tx.action(edited).await?.and_then(|edited| edited.result);
+        }
+        Ok(self.tools.outward(&action.call, sealed))
     }
 
     /// Spends the approval and records the action as sent in one commit, and only then performs it.
@@ -98,12 +147,7 @@ impl Ledger {
         if let Some(approval) = &mut approval {
             tx.set_approval_state(approval, ApprovalState::Spent).await?;
         }
-        let card = tools::post_in(&action.call).and_then(|post| post.card?.id.parse().ok());
-        let token = match card.zip(action.origin.addressee.as_deref()) {
-            Some((card, person)) => Some(tx.reply_token(card, person).await?),
-            None => None,
-        };
-        let Some(tool) = self.tools.outward(permit.call(), token) else {
+        let Some(tool) = self.tool(&mut tx, &action).await? else {
             self.run_built_in(&mut tx, &mut action, permit).await?;
             return tx.commit().await;
         };
@@ -175,8 +219,13 @@ impl Ledger {
     }
 
     /// Looks for an action that was sent and has no outcome, and decides whether it may go again.
-    async fn recover(&self, job: &Job, sent: Action, approval: Option<Approval>) -> Result<()> {
-        let tool = self.tools.outward(&sent.call, None);
+    async fn recover(
+        &self,
+        job: &Job,
+        sent: Action,
+        tool: Option<Arc<dyn Tool>>,
+        approval: Option<Approval>,
+    ) -> Result<()> {
         let seen = match &tool {
             Some(tool) if sent.call.risk > Risk::Read => {
                 observe(&**tool, &call_of(&sent, approval.as_ref())).await

@@ -14,8 +14,12 @@ impl Ledger {
         let id = job.key.parse().map_err(anyhow::Error::msg)?;
         let mut tx = self.store.begin_for(job, "action.look").await?;
         let (action, approval) = (tx.lock_action(id).await?, tx.approval_of(id).await?);
+        if self.is_elsewhere(&mut tx, job, &action).await? {
+            return tx.commit().await;
+        }
+        let tool = self.tool(&mut tx, &action).await?;
         tx.commit().await?;
-        let seen = match self.tools.outward(&action.call, None) {
+        let seen = match tool {
             Some(tool) => observe(&*tool, &call_of(&action, approval.as_ref())).await,
             None => Ok(Seen::CannotTell),
         };

@@ -13,6 +13,7 @@ use steward_api::Host;
 use self::provider::Provider;
 use crate::config::{Sections, Settings};
 use crate::domain::definition::Definition;
+use crate::domain::event::Attachment;
 use crate::domain::history::{History, Turn, Usage};
 use crate::domain::mistake::Mistake;
 use crate::domain::task::Task;
@@ -39,6 +40,7 @@ pub struct Reservation {
     id: i64,
     /// In order of preference.
     models: Vec<String>,
+    images: Vec<Attachment>,
 }
 
 /// The agent's budget has no room before this time.
@@ -79,7 +81,7 @@ impl Models {
         let price = self.0.get(&models[0]).and_then(|provider| provider.price).unwrap_or_default();
         let id =
             tx.reserve(task, &models[0], history.last_prompt_tokens() as f64 * price.input / 1e6).await?;
-        Ok(Ok(Reservation { id, models }))
+        Ok(Ok(Reservation { id, models, images: tx.attachments(&history.images()).await? }))
     }
 
     /// Asks each model in turn until one answers.
@@ -89,7 +91,7 @@ impl Models {
             let missing =
                 || Setback::Outage { after: None, why: format!("this node has no [models.{name}]") };
             let answer = match self.0.get(name) {
-                Some(provider) => provider.ask(history).await,
+                Some(provider) => provider.ask(history, &reservation.images).await,
                 None => Err(missing()),
             };
             match answer {

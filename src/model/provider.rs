@@ -12,6 +12,7 @@ use steward_api::{Credential, Host, Secret};
 
 use super::{Setback, wire};
 use crate::config::{ModelSettings, Price};
+use crate::domain::event::Attachment;
 use crate::domain::history::{History, Turn};
 use crate::domain::mistake::unknown;
 use crate::domain::text::{brief, storable};
@@ -37,6 +38,7 @@ pub struct Provider {
     pub price: Option<Price>,
     options: ChatOptions,
     timeout: Duration,
+    sees_images: bool,
     /// Its last `Retry-After`, which holds for every task on this node.
     resting_until: Mutex<Option<Instant>>,
 }
@@ -63,11 +65,14 @@ impl Provider {
                 ..ChatOptions::default()
             },
             timeout: settings.timeout.and_then(|span| span.0.to_std().ok()).unwrap_or(DEFAULT_TIMEOUT),
+            sees_images: settings.images.unwrap_or(
+                settings.url.is_none() && ["anthropic", "openai", "gemini"].contains(&provider.as_str()),
+            ),
             resting_until: Mutex::default(),
         })
     }
 
-    pub async fn ask(&self, history: &History) -> Result<Turn, Setback> {
+    pub async fn ask(&self, history: &History, images: &[Attachment]) -> Result<Turn, Setback> {
         let outage = |why: String| Setback::Outage { after: None, why };
         let rest = self.rest().and_then(|until| until.checked_duration_since(Instant::now()));
         if rest.is_some() {
@@ -88,7 +93,8 @@ impl Provider {
         }
 
         let maker = format!("{}/{}", self.model.adapter_kind.as_lower_str(), self.model.model_name);
-        let asking = client.exec_chat(target, wire::request(history, &maker), Some(&self.options));
+        let request = wire::request(history, &maker, if self.sees_images { images } else { &[] });
+        let asking = client.exec_chat(target, request, Some(&self.options));
         let late = |_| outage(format!("no answer within {}", humantime::format_duration(self.timeout)));
         let answer = match tokio::time::timeout(self.timeout, asking).await.map_err(late)? {
             Ok(response) => wire::Answer::from(response),

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use genai::chat::{
     self, ChatMessage, ChatRequest, ChatResponse, ContentPart, MessageContent, StopReason, Tool, ToolResponse,
 };
@@ -9,16 +10,22 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::config::Price;
+use crate::domain::event::Attachment;
 use crate::domain::history::{Ending, Entry, History, ToolCall, Turn, Usage};
 use crate::domain::text::{map_strings, storable};
 
 /// The prompt for the next step. It depends on nothing but the history, so it only grows.
-pub fn request(history: &History, maker: &str) -> ChatRequest {
+pub fn request(history: &History, maker: &str, pictures: &[Attachment]) -> ChatRequest {
     let Some((start, stretch)) = history.stretch() else { return ChatRequest::default() };
     let mut messages = Vec::new();
     for (at, entry) in history.0.iter().enumerate().skip(stretch.from) {
         match entry {
-            Entry::Event { text, .. } | Entry::Note { text } => messages.push(ChatMessage::user(text)),
+            Entry::Note { text } => messages.push(ChatMessage::user(text)),
+            Entry::Event { text, images, .. } => {
+                let shown = images.iter().filter_map(|id| picture(pictures.iter().find(|it| it.id == *id)?));
+                let parts: Vec<_> = std::iter::once(text.into()).chain(shown).collect();
+                messages.push(ChatMessage::user(MessageContent::from_parts(parts)));
+            }
             // Signed reasoning is good only for the model that made it, behind the prompt that it saw.
             Entry::Step(step) => messages.extend(said(&step.turn, at > start && step.turn.maker == maker)),
             Entry::Results { results } => {
@@ -36,6 +43,14 @@ pub fn request(history: &History, maker: &str) -> ChatRequest {
         Tool::new(offer.name.as_str()).with_description(&offer.description).with_schema(offer.schema.clone())
     });
     ChatRequest::new(messages).with_system(&stretch.system).with_tools(tools)
+}
+
+fn picture(file: &Attachment) -> Option<ContentPart> {
+    Some(ContentPart::from_binary_base64(
+        file.image_type()?,
+        BASE64_STANDARD.encode(file.content.as_ref()?),
+        None,
+    ))
 }
 
 fn said(turn: &Turn, with_reasoning: bool) -> Option<ChatMessage> {

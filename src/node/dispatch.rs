@@ -148,6 +148,9 @@ async fn run(
         JobKind::Review => runtime.ledger.review(&job).await?,
         JobKind::Fire => runtime.intake.fire(&job).await?,
         JobKind::Resolve => runtime.resolve_account(&job).await?,
+        JobKind::Outbox => runtime.ledger.empty_outbox(&job).await?,
+        JobKind::Return => runtime.ledger.end_absence(&job).await?,
+        JobKind::Lapse => runtime.ledger.lapse(&job).await?,
         JobKind::Listen => {
             let Some((channel, listener)) = runtime.listeners.get(&job.key) else {
                 return Ok(Left::Unfinished);

@@ -118,6 +118,7 @@ impl Runtime {
             restate_schedules(tx, &new, name).await?;
             tx.requeue_agent(name).await?;
         }
+        self.ledger.ask_newcomers(tx, &old).await?;
         tracing::info!(set = new.set, actors = sources.len(), "published the definitions");
         self.queue_accounts(tx).await
     }

@@ -1,5 +1,6 @@
 //! Answers to `status`, `inbox`, `why` and `schedules`, each as words and as data.
 
+mod authority;
 mod schedules;
 mod status;
 mod why;
@@ -8,6 +9,7 @@ use chrono_tz::Tz;
 use serde_json::{Value, json};
 use steward_api::{Audience, Place};
 
+pub use self::authority::whoami;
 pub use self::schedules::schedules;
 pub use self::status::{inbox, status};
 pub use self::why::why;

@@ -28,7 +28,7 @@ pub async fn status(tx: &mut Tx, viewer: &Viewer, agent: Option<&str>) -> Result
     let mut tasks = tx.live_tasks(agent, MOST_TASKS).await?;
     tasks.retain(|task| viewer.sees_task(task));
     let approvals = open_approvals(tx, viewer, |_, action| concerns(&action.call.actor)).await?;
-    let unknown = tx.unknown_actions().await?;
+    let unknown = tx.actions_in(ActionState::Unknown).await?;
     let unknown = visible(tx, viewer, unknown, |action| concerns(&action.call.actor)).await?;
     let recent = tx.recent_writes(since, MOST_RECENT).await?;
     let listed = [ActionState::Unknown, ActionState::AwaitingApproval];
@@ -77,8 +77,17 @@ pub async fn inbox(tx: &mut Tx, viewer: &Viewer) -> Result<Done> {
         approval.admits(&team, me) && !approval.votes.iter().any(|vote| vote.person == me)
     };
     let approvals = open_approvals(tx, viewer, is_mine).await?;
-    let unknown = tx.unknown_actions().await?;
+    let unknown = tx.actions_in(ActionState::Unknown).await?;
     let unknown = visible(tx, viewer, unknown, |action| oversees(&action.call.actor)).await?;
+    let mut questions = tx.actions_in(ActionState::Pending).await?;
+    questions
+        .retain(|it| it.call.args["person"].is_string() && team.answers_for(me, &it.call.resources.concat()));
+    if !viewer.is_alone() {
+        questions = visible(tx, viewer, questions, |_| true).await?;
+    }
+    let question = |it: &Action| {
+        format!("{} {}: {}", it.id, it.call.actor, brief(it.call.args["text"].as_str().unwrap_or_default()))
+    };
     let mut paused = tx.live_tasks(None, MOST_TASKS).await?;
     paused.retain(|task| task.state == TaskState::Paused && oversees(&task.agent) && viewer.sees_task(task));
 
@@ -87,6 +96,7 @@ pub async fn inbox(tx: &mut Tx, viewer: &Viewer) -> Result<Done> {
             "To approve or deny",
             approvals.iter().map(|(approval, action)| approval_line(tx, approval, action)),
         ),
+        section("To answer", questions.iter().map(question)),
         section("To resolve", unknown.iter().map(action_line)),
         section("Paused", paused.iter().map(|task| task_line(viewer, task))),
     ];
@@ -100,6 +110,7 @@ pub async fn inbox(tx: &mut Tx, viewer: &Viewer) -> Result<Done> {
     let data = json!({
         "approvals": approvals.iter().map(|(approval, _)| approval_json(approval)).collect::<Value>(),
         "unknown": unknown.iter().map(action_json).collect::<Value>(),
+        "questions": questions.iter().map(action_json).collect::<Value>(),
         "paused": paused.iter().map(|task| task_json(viewer, task)).collect::<Value>(),
     });
     Ok(Ok((text.unwrap_or_else(|| nothing.into()), data)))

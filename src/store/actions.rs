@@ -7,7 +7,7 @@ use sqlx::types::Json;
 use steward_api::Place;
 
 use super::Tx;
-use crate::domain::action::{Action, Origin, Proposal, random_word};
+use crate::domain::action::{Action, ActionState, Origin, Proposal, random_word};
 use crate::domain::id::{ActionId, TaskId};
 
 #[derive(Serialize, sqlx::FromRow)]
@@ -28,8 +28,9 @@ impl Tx {
         let marker = random_word(24);
         let insert = sqlx::query_as(
             "insert into action (actor, tool, args, risk, resources, place, task, wakeup, cause, depth, why, topic,
-                                 addressee, marker, lane, state)
-             values ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, coalesce($15, $14), 'proposed')
+                                 addressee, marker, lane, replaces, state)
+             values ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, coalesce($15, $14), $16,
+                     'proposed')
              returning *",
         )
         .bind(&call.actor)
@@ -46,7 +47,7 @@ impl Tx {
         .bind(&origin.topic)
         .bind(&origin.addressee)
         .bind(marker)
-        .bind(lane);
+        .bind(lane).bind(origin.replaces);
         Ok(insert.fetch_one(self.db()).await?)
     }
 
@@ -137,7 +138,7 @@ impl Tx {
     }
 
     pub async fn unfinished_actions(&mut self, task: TaskId) -> Result<Vec<Action>> {
-        let sql = "select * from action where task = $1 and state in ('proposed', 'awaiting_approval', 'ready', 'sent')
+        let sql = "select * from action where task = $1 and state in ('proposed', 'awaiting_approval', 'pending', 'ready', 'sent')
                    order by id";
         Ok(sqlx::query_as(sql).bind(task).fetch_all(self.db()).await?)
     }
@@ -147,7 +148,7 @@ impl Tx {
     pub async fn twin(&mut self, call: &Proposal, origin: &Origin) -> Result<Option<Action>> {
         let sql = "select * from action
                    where task = $1 and tool = $3 and args = $4 and not stopped
-                     and (state in ('proposed', 'awaiting_approval', 'ready', 'sent')
+                     and (state in ('proposed', 'awaiting_approval', 'pending', 'ready', 'sent')
                           or state = 'succeeded' and verification is distinct from 'contradicted' and id = (
                               select max(id) from action where task = $1 and wakeup = $2 and risk <> 'read'))
                    order by id desc limit 1";
@@ -162,10 +163,22 @@ impl Tx {
         Ok(sqlx::query_scalar(sql).bind(&call.tool).bind(&call.args).fetch_optional(self.db()).await?)
     }
 
-    pub async fn unknown_actions(&mut self) -> Result<Vec<Action>> {
-        Ok(sqlx::query_as("select * from action where state = 'unknown' order by id")
-            .fetch_all(self.db())
-            .await?)
+    /// Those that are `unknown`, or those that are `pending`.
+    pub async fn actions_in(&mut self, state: ActionState) -> Result<Vec<Action>> {
+        let sql = "select * from action where state in ('unknown', 'pending') and state = $1 order by id";
+        Ok(sqlx::query_as(sql).bind(state).fetch_all(self.db()).await?)
+    }
+
+    /// The posts that offer this card, whether they have left yet or not.
+    pub async fn copies_of(&mut self, card: &str) -> Result<Vec<Action>> {
+        let sql = "select * from action where args ? 'card' and args #>> '{card,id}' = $1 and tool = 'notice' order by id";
+        Ok(sqlx::query_as(sql).bind(card).fetch_all(self.db()).await?)
+    }
+
+    /// The first and the latest notice on a topic.
+    pub async fn said(&mut self, topic: &str) -> Result<Option<(ActionId, DateTime<Utc>)>> {
+        let sql = "select min(id), max(created_at) from action where topic = $1 having count(*) > 0";
+        Ok(sqlx::query_as(sql).bind(topic).fetch_optional(self.db()).await?)
     }
 
     /// Writes that changed since then, other than commands and words that arrived. The latest first.
@@ -177,6 +190,12 @@ impl Tx {
                           or verification = 'contradicted')
                    order by updated_at desc limit $2";
         Ok(sqlx::query_as(sql).bind(since).bind(most).fetch_all(self.db()).await?)
+    }
+
+    /// How many commands an actor has given since then.
+    pub async fn calls_since(&mut self, actor: &str, since: DateTime<Utc>) -> Result<i64> {
+        let sql = "select count(*) from action where risk <> 'read' and updated_at > $2 and actor = $1";
+        Ok(sqlx::query_scalar(sql).bind(actor).bind(since).fetch_one(self.db()).await?)
     }
 
     pub async fn times_said(&mut self, topic: &str) -> Result<i64> {

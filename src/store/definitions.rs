@@ -1,15 +1,13 @@
-//! Versions and sets of definitions, and the accounts that they name.
+//! Versions and sets of definitions.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
-use steward_api::{Account, Author, Standing};
 
 use super::Tx;
 use crate::domain::definition::Definition;
-use crate::domain::event::TERMINAL;
-use crate::domain::team::{Actor, OPERATOR, Team};
+use crate::domain::team::{Actor, Team};
 
 /// What one machine's folder of definitions last held.
 #[derive(Default, sqlx::FromRow)]
@@ -39,7 +37,9 @@ impl Tx {
                 .map_err(|mistake| anyhow!("a published definition needs a newer Steward: {mistake}"))?;
             Ok(Arc::new(Actor { name, version, definition }))
         });
-        self.team = Arc::new(Team::new(set, actors.collect::<Result<Vec<_>>>()?));
+        self.team = Arc::new(
+            Team::new(set, actors.collect::<Result<Vec<_>>>()?).with_roster(self.team.roster.clone()),
+        );
         Ok(())
     }
 
@@ -109,59 +109,11 @@ impl Tx {
         Ok(())
     }
 
-    /// Ties a name to an id, unless it is tied already.
-    pub async fn pin_account(&mut self, account: &Account) -> Result<()> {
-        let sql = "insert into account values ($1, lower($2), $3) on conflict do nothing";
-        sqlx::query(sql)
-            .bind(&account.channel)
-            .bind(&account.name)
-            .bind(&account.id)
-            .execute(self.db())
-            .await?;
-        Ok(())
-    }
-
-    /// The person that an account is linked to. A linked name that has no id yet is tied to this one.
-    pub async fn person_of(&mut self, account: &Account) -> Result<Option<String>> {
-        if account.channel == TERMINAL {
-            return Ok(Some(OPERATOR.into()));
-        }
-        if self.team.owner(&account.channel, &account.name).is_some() {
-            self.pin_account(account).await?;
-        }
-        let sql = "select name from account where channel = $1 and id = $2 order by name";
-        let names: Vec<String> =
-            sqlx::query_scalar(sql).bind(&account.channel).bind(&account.id).fetch_all(self.db()).await?;
-        Ok(names.iter().find_map(|name| self.team.owner(&account.channel, name)).map(String::from))
-    }
-
-    /// The first author who is neither Steward, a member nor a linked person.
-    pub async fn first_stranger<'a>(&mut self, authors: &'a [Author]) -> Result<Option<&'a Author>> {
-        for author in authors {
-            let known = match author.standing {
-                Standing::Own | Standing::Member => true,
-                Standing::Outsider | Standing::Participant => {
-                    self.person_of(&author.account).await?.is_some()
-                }
-                Standing::Unproven(_) => false,
-            };
-            if !known {
-                return Ok(Some(author));
-            }
-        }
-        Ok(None)
-    }
-
     /// Keeps a version of `steward.toml`, which belongs to no set since each node has its own.
     pub async fn record_settings(&mut self, source: &str) -> Result<()> {
         let sql = "insert into definition (name, digest, source)
                    values ('steward.toml', encode(sha256(convert_to($1, 'utf8')), 'hex'), $1) on conflict do nothing";
         sqlx::query(sql).bind(source).execute(self.db()).await?;
         Ok(())
-    }
-
-    pub async fn is_pinned(&mut self, channel: &str, name: &str) -> Result<bool> {
-        let sql = "select exists (select from account where channel = $1 and name = $2)";
-        Ok(sqlx::query_scalar(sql).bind(channel).bind(name).fetch_one(self.db()).await?)
     }
 }

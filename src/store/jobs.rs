@@ -33,6 +33,12 @@ pub enum JobKind {
     Listen,
     /// The id behind an account's name.
     Resolve,
+    /// What waits to be sent to a person.
+    Outbox,
+    /// The end of a person's absence.
+    Return,
+    /// Whether a question has gone unanswered for too long.
+    Lapse,
 }
 
 #[derive(Clone, Debug, sqlx::FromRow)]
@@ -60,7 +66,8 @@ impl Tx {
         sqlx::query(
             "insert into job (kind, key, due_at, priority) values ($1, $2, greatest($3, clock()), $4)
              on conflict (kind, key) do update
-             set due_at = least(job.due_at, excluded.due_at), priority = greatest(job.priority, excluded.priority)",
+             set due_at = least(job.due_at, excluded.due_at), priority = greatest(job.priority, excluded.priority),
+                 beside = null",
         )
         .bind(kind)
         .bind(key)
@@ -69,6 +76,18 @@ impl Tx {
         .execute(self.db())
         .await?;
         Ok(())
+    }
+
+    /// Unless the job's node runs this listener, queues the job for the node that does, and says so.
+    pub async fn hand_over(&mut self, job: &Job, listener: &str) -> Result<bool> {
+        let sql = "update job set beside = $2, due_at = clock(), priority = 2 where lease = $1
+                   and not exists (select from job as it where kind = 'listen' and key = $2 and it.node = job.node)";
+        let moved =
+            sqlx::query(sql).bind(job.lease).bind(listener).execute(self.db()).await?.rows_affected() > 0;
+        if moved {
+            sqlx::query("select pg_notify($1, '')").bind(BELL).execute(self.db()).await?;
+        }
+        Ok(moved)
     }
 
     pub async fn mark_caught_up(&mut self, job: &Job) -> Result<()> {
@@ -98,11 +117,13 @@ impl Store {
     /// steps unless there is room for one.
     pub async fn claim(&self, node: &Presence, listeners: &[String], steps: bool) -> Result<Option<Job>> {
         let claim = sqlx::query_as(
-            "update job set node = $1, lease = nextval('lease'), due_at = 'infinity', priority = -1, caught_up = false
+            "update job set node = $1, lease = nextval('lease'), due_at = 'infinity', priority = -1, caught_up = false,
+                 beside = null
              where (kind, key) = (
                  select kind, key from job
                  where node is null and due_at <= clock()
                    and (kind <> 'listen' or key = any($2)) and (kind <> 'step' or $3)
+                   and (beside is null or beside in (select key from job where kind = 'listen' and node = $1))
                  order by priority desc, due_at limit 1 for update skip locked)
              returning kind, key, failures, lease",
         );

@@ -9,6 +9,7 @@ mod definitions;
 mod events;
 mod grants;
 mod jobs;
+mod people;
 mod schedules;
 mod spend;
 mod tasks;
@@ -70,8 +71,8 @@ impl Store {
 
     async fn start(&self, point: &'static str, lease: Option<i64>) -> Result<Tx> {
         let mut sql = self.pool.begin().await?;
-        let (now, set, held): (_, Option<i64>, bool) = sqlx::query_as(
-            "select clock(), (select max(id) from definition_set),
+        let (now, set, revision, held): (_, Option<i64>, i64, bool) = sqlx::query_as(
+            "select clock(), (select max(id) from definition_set), (select revision from roster),
                     $2 is null or exists (select from job where lease = $2 and node is not null for key share)
              from set_config('application_name', 'steward ' || $1, true)",
         )
@@ -83,8 +84,14 @@ impl Store {
 
         let team = self.team.lock().unwrap_or_else(PoisonError::into_inner).clone();
         let mut tx = Tx { sql, now, team, bell: self.bell.clone(), queued: false };
-        if let Some(set) = set.filter(|set| *set != tx.team.set) {
+        let cached = tx.team.clone();
+        if let Some(set) = set.filter(|set| *set != cached.set) {
             tx.load_team(set).await?;
+        }
+        if revision != cached.roster.revision {
+            tx.load_roster().await?;
+        }
+        if !Arc::ptr_eq(&cached, &tx.team) {
             *self.team.lock().unwrap_or_else(PoisonError::into_inner) = tx.team.clone();
         }
         Ok(tx)

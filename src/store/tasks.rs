@@ -96,7 +96,7 @@ impl Tx {
         sqlx::query(
             "update task set state = $2, reason = $3, audience = $4, tainted_by = $5, ready_at = $6, priority = $7,
                  wakeup = $8, cause = $9, depth = $10, requesters = $11, post_to = $12, answers = $13, steps = $14,
-                 setbacks = $15, updated_at = clock()
+                 setbacks = $15, woke_at = $16, updated_at = clock()
              where id = $1",
         )
         .bind(task.id)
@@ -113,7 +113,7 @@ impl Tx {
         .bind(task.post_to.as_str())
         .bind(task.answers)
         .bind(task.steps)
-        .bind(task.setbacks)
+        .bind(task.setbacks).bind(task.woke_at)
         .execute(self.db())
         .await?;
         Ok(())
@@ -160,10 +160,12 @@ impl Tx {
 
     pub async fn deliver(&mut self, task: TaskId, event: &Event, delivery: &Delivery) -> Result<()> {
         let due_at = delivery.due_at.unwrap_or(self.now);
-        self.nudge(task, due_at, delivery.priority).await?;
+        if !delivery.quiet {
+            self.nudge(task, due_at, delivery.priority).await?;
+        }
         sqlx::query(
-            "insert into delivery (task, event, interest, answers, post_to, priority, due_at, expires_at)
-             values ($1, $2, $3, $4, $5, $6, $7, $8) on conflict do nothing",
+            "insert into delivery (task, event, interest, answers, post_to, priority, due_at, expires_at, quiet)
+             values ($1, $2, $3, $4, $5, $6, $7, $8, $9) on conflict do nothing",
         )
         .bind(task)
         .bind(event.id)
@@ -172,7 +174,7 @@ impl Tx {
         .bind(&delivery.post_to)
         .bind(delivery.priority)
         .bind(due_at)
-        .bind(delivery.expires_at)
+        .bind(delivery.expires_at).bind(delivery.quiet)
         .execute(self.db())
         .await?;
         Ok(())
@@ -216,9 +218,10 @@ impl Tx {
                  update delivery set fate = case when expires_at <= clock() then 'expired' else 'joined' end
                  where task = $1 and event in (
                      select event from delivery where task = $1 and fate is null and due_at <= clock()
-                     order by event limit $2)
+                     order by quiet, event limit $2)
+                   and exists (select from delivery where task = $1 and fate is null and due_at <= clock() and not quiet)
                  returning *)
-             select event.*, interest, answers, post_to, priority, due_at, expires_at
+             select event.*, interest, answers, post_to, priority, due_at, expires_at, quiet
              from taken join event on event.id = taken.event where fate = 'joined' order by event.id",
         )
         .bind(task)
@@ -230,7 +233,7 @@ impl Tx {
 
     /// When the task's next waiting event is due.
     pub async fn next_delivery(&mut self, task: TaskId) -> Result<Option<DateTime<Utc>>> {
-        let sql = "select min(due_at) from delivery where task = $1 and fate is null";
+        let sql = "select min(due_at) from delivery where task = $1 and fate is null and not quiet";
         Ok(sqlx::query_scalar(sql).bind(task).fetch_one(self.db()).await?)
     }
 

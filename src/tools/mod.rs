@@ -1,6 +1,7 @@
 //! Every tool that exists here: the channels' own, and the built-in ones.
 
 pub mod own;
+pub mod questions;
 pub mod reminders;
 mod speech;
 
@@ -11,7 +12,7 @@ use jsonschema::Validator;
 use serde_json::Value;
 use steward_api::{Channel, Credential, Spec, Tool, Voice};
 
-pub use self::speech::{post_in, signing, speaking};
+pub use self::speech::{Sealed, post_in, sign_in, signing, speaking};
 use crate::domain::action::Proposal;
 use crate::domain::command::Command;
 use crate::domain::gate;
@@ -28,6 +29,7 @@ pub struct Toolbox {
     /// The tools that models may be offered, by the name that they see.
     entries: BTreeMap<String, Entry>,
     voices: BTreeMap<&'static str, Arc<dyn Voice>>,
+    residents: BTreeMap<&'static str, String>,
     credentials: Vec<Credential>,
 }
 
@@ -42,11 +44,20 @@ impl Toolbox {
     pub fn new(channels: &[Channel], credentials: &[Credential]) -> Self {
         let outward = channels.iter().flat_map(|channel| &channel.tools);
         let outward = outward.map(|tool| (tool.spec().clone(), Some(tool.clone())));
-        let entries = outward.chain(own::specs().map(|spec| (spec, None)));
+        let entries =
+            outward.chain(own::specs().into_iter().chain(questions::specs()).map(|spec| (spec, None)));
         let entries = entries
             .map(|(spec, outward)| (shown(&spec.name), Entry { spec, outward, validator: OnceLock::new() }));
         let voices = channels.iter().filter_map(|channel| Some((channel.name, channel.voice.clone()?)));
-        Self { entries: entries.collect(), voices: voices.collect(), credentials: credentials.into() }
+        let residents = channels
+            .iter()
+            .filter_map(|it| Some((it.name, format!("{}:{}", it.name, it.resident.as_ref()?))));
+        Self {
+            residents: residents.collect(),
+            entries: entries.collect(),
+            voices: voices.collect(),
+            credentials: credentials.into(),
+        }
     }
 
     /// All that a grant can name.
@@ -92,23 +103,36 @@ impl Toolbox {
         if !errors.is_empty() {
             return Err(format!("invalid arguments: {}", errors.join("; ")));
         }
-        let resources = entry.outward.as_ref().map(|tool| tool.resources(&call.args)).transpose();
+        let resources = match &entry.outward {
+            Some(tool) => tool.resources(&call.args).map_err(|fault| fault.to_string())?,
+            // A built-in that is about somebody names them in this argument.
+            None => Vec::from_iter(call.args["person"].as_str().map(str::to_lowercase)),
+        };
         Ok(Proposal {
             actor: agent.into(),
             tool: entry.spec.name.clone(),
             args: call.args.clone(),
             risk: entry.spec.risk,
-            resources: resources.map_err(|fault| fault.to_string())?.unwrap_or_default(),
+            resources,
         })
     }
 
     /// The tool that performs the call outside. A call that has none commits with its outcome.
-    /// `token` is the reply token for a card.
-    pub fn outward(&self, call: &Proposal, token: Option<String>) -> Option<Arc<dyn Tool>> {
+    pub fn outward(&self, call: &Proposal, sealed: Sealed) -> Option<Arc<dyn Tool>> {
         match speech::channel(call) {
-            Some(channel) => Some(speech::tool(call, self.voice(&channel)?.clone(), token)),
+            Some(channel) => Some(speech::tool(call, self.voice(&channel)?.clone(), sealed)),
             None => self.entries.get(&shown(&call.tool))?.outward.clone(),
         }
+    }
+
+    pub fn is_built_in(&self, call: &Proposal) -> bool {
+        self.outward(call, Sealed::default()).is_none()
+    }
+
+    /// The listener on whose node the call must be made, if its channel has one.
+    pub fn residence(&self, call: &Proposal) -> Option<&str> {
+        let channel = speech::channel(call).or_else(|| Some(call.tool.split_once('.')?.0.into()))?;
+        self.residents.get(channel.as_str()).map(String::as_str)
     }
 
     /// Text from outside, made fit to store: with no NUL and none of this node's secrets.

@@ -12,7 +12,7 @@ use crate::domain::id::ScheduleId;
 use crate::domain::schedule::{Schedule, ScheduleOrigin};
 use crate::domain::task::{Task, TaskState};
 use crate::domain::text::{brief, code};
-use crate::domain::when::{Timing, When};
+use crate::domain::when::{self, Timing};
 use crate::domain::{cron, wording};
 use crate::store::Tx;
 
@@ -122,11 +122,8 @@ async fn wait(tx: &mut Tx, action: &Action, task: &Task, Wait { until }: Wait) -
         return Ok(Ok(("until the next event".into(), Value::Null)));
     }
     let zone = tx.team.zone(&task.agent);
-    let at = match until.parse().and_then(|when: When| when.resolve(tx.now, zone)) {
-        Ok(Timing::Once(at)) => at,
-        Ok(Timing::Repeating(_)) => {
-            return Ok(Err("`wait` is for one time; use schedule_set to repeat".into()));
-        }
+    let at = match when::once(&until, tx.now, zone) {
+        Ok(at) => at,
         Err(why) => return Ok(Err(why)),
     };
     tx.end_wait(task).await?;
@@ -140,11 +137,7 @@ async fn wait(tx: &mut Tx, action: &Action, task: &Task, Wait { until }: Wait) -
 async fn set(tx: &mut Tx, action: &Action, task: &Task, Set { when, note, timezone }: Set) -> Result<Done> {
     let zone = if timezone.is_empty() { Ok(tx.team.zone(&task.agent)) } else { cron::zone(&timezone) };
     let schedule = zone.and_then(|zone| {
-        let timing = match when.parse::<When>() {
-            Ok(when) => when.resolve(tx.now, zone)?,
-            Err(_) if when.contains(['*', '@']) => Timing::Repeating(when.parse()?),
-            Err(why) => Timing::Repeating(when.parse().map_err(|_| why)?),
-        };
+        let timing = when::timing(&when, tx.now, zone)?;
         Ok(Schedule::new(ScheduleOrigin::Agent, &task.agent, task.place.clone(), timing, zone, tx.now))
     });
     match schedule {

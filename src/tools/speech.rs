@@ -12,12 +12,20 @@ use steward_api::{
 
 use crate::domain::action::{NOTICE, Proposal, REPLY, SIGN};
 use crate::domain::team::SYSTEM;
-use crate::domain::text::quote;
 
 #[derive(Serialize, Deserialize)]
 struct Signing {
     place: Place,
     sign: Sign,
+}
+
+/// What is added to a post on its way out, and never stored with it.
+#[derive(Default)]
+pub struct Sealed {
+    /// The reply token for its card.
+    pub token: Option<String>,
+    /// The receipt of the post that it edits.
+    pub replaces: Option<Value>,
 }
 
 /// An agent's reply if the post has a speaker, and otherwise a notice.
@@ -33,6 +41,10 @@ pub fn signing(place: &Place, sign: Sign) -> Proposal {
     Proposal { actor: SYSTEM.into(), tool: SIGN.into(), args, risk: Risk::Say, resources }
 }
 
+pub fn sign_in(call: &Proposal) -> Option<Sign> {
+    (call.tool == SIGN).then(|| parse_args(&call.args["sign"]).ok())?
+}
+
 pub fn post_in(call: &Proposal) -> Option<Post> {
     [REPLY, NOTICE].contains(&call.tool.as_str()).then(|| parse_args(&call.args).ok())?
 }
@@ -44,8 +56,12 @@ pub(super) fn channel(call: &Proposal) -> Option<String> {
     Some(Place::from(place.to_owned()).channel().into())
 }
 
-pub(super) fn tool(call: &Proposal, voice: Arc<dyn Voice>, token: Option<String>) -> Arc<dyn Tool> {
-    let recovery = if call.tool == SIGN { Recovery::Safe } else { voice.manners().recovery };
+pub(super) fn tool(call: &Proposal, voice: Arc<dyn Voice>, sealed: Sealed) -> Arc<dyn Tool> {
+    let recovery = if call.tool == SIGN || sealed.replaces.is_some() {
+        Recovery::Safe
+    } else {
+        voice.manners().recovery
+    };
     let spec = Spec {
         name: call.tool.clone(),
         description: String::new(),
@@ -53,13 +69,21 @@ pub(super) fn tool(call: &Proposal, voice: Arc<dyn Voice>, token: Option<String>
         risk: Risk::Say,
         recovery,
     };
-    Arc::new(Speech { spec, voice, token })
+    Arc::new(Speech { spec, voice, sealed })
 }
 
 struct Speech {
     spec: Spec,
     voice: Arc<dyn Voice>,
-    token: Option<String>,
+    sealed: Sealed,
+}
+
+impl Speech {
+    fn post(&self, call: &Call) -> Result<Post, Fault> {
+        let mut post = Post { replaces: self.sealed.replaces.clone(), ..parse_args(&call.args)? };
+        post.card.iter_mut().for_each(|card| card.token.clone_from(&self.sealed.token));
+        Ok(post)
+    }
 }
 
 #[async_trait]
@@ -73,8 +97,7 @@ impl Tool for Speech {
     }
 
     async fn preview(&self, args: &Value) -> Result<Preview, Fault> {
-        let post: Post = parse_args(args)?;
-        Ok(Preview { text: format!("reply in {}\n\n{}", post.place, quote(&post.text)), pin: None })
+        Ok(parse_args::<Post>(args)?.preview())
     }
 
     async fn perform(&self, call: &Call, attempt: &Attempt) -> Result<Receipt, Fault> {
@@ -82,15 +105,13 @@ impl Tool for Speech {
             let Signing { place, sign } = parse_args(&call.args)?;
             return self.voice.sign(&place, &sign).await.map(|()| Receipt::default());
         }
-        let mut post: Post = parse_args(&call.args)?;
-        post.card.iter_mut().for_each(|card| card.token.clone_from(&self.token));
-        self.voice.post(&post, call, attempt).await
+        self.voice.post(&self.post(call)?, call, attempt).await
     }
 
     async fn observe(&self, call: &Call) -> Result<Seen, Fault> {
         match self.spec.name.as_str() {
             SIGN => Ok(Seen::CannotTell),
-            _ => self.voice.find(&parse_args(&call.args)?, call).await,
+            _ => self.voice.find(&self.post(call)?, call).await,
         }
     }
 }

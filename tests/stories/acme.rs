@@ -56,13 +56,14 @@ impl Acme {
 
     /// Defines the agent, with these keys on its `ask`.
     pub fn release(&self, ask: &str) {
+        self.release_on("mention", ask);
+    }
+
+    pub fn release_on(&self, interests: &str, ask: &str) {
         let repo = self.github.repo();
         let settings = format!(
             "manager: dana
-on:
-  - mention
-  - cron: '0 9 * * *'
-    timezone: Europe/Berlin
+on: [{interests}]
 grants:
   - allow: [github.read_*, github.comment]
     scope: {repo}

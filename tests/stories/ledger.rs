@@ -56,7 +56,10 @@ async fn crash(moment: Moment, point: &str) {
         world.alert("1", json!({})).await;
         let asked = async || world.count("approval").await > 0 || !world.is_up();
         crate::support::eventually("the request", async || asked().await.then_some(())).await;
-        world.run("approve A-1", "").await;
+        // A request that was rolled back has used up its number.
+        for id in world.column("select 'A-' || id from approval").await {
+            world.run(&format!("approve {id}"), "").await;
+        }
     };
     world.start().await;
     world.crash_at(moment, point, story()).await;
@@ -127,9 +130,10 @@ async fn scope_is_checked_on_every_redirect() {
     assert_eq!(requests, ["GET /open", "GET /redirect", "GET /redirect"]);
     expect![[r#"
         X-n succeeded.
-        {"url":"WEB/open","body":"fine","status":200,"content_type":"text/plain; charset=utf-8"}
+        {"url":"WEB/open","body":"ok","status":200,"content_type":"text/plain; charset=utf-8"}
         X-n failed: WEB redirects to a URL at WEB that is out of scope
-        X-n was denied: G-2 (sre.md:5) denies it"#]].assert_eq(&world.tidy(&world.model.last().news()));
+        X-n was denied: G-2 (sre.md:5) denies it"#]]
+    .assert_eq(&world.tidy(&world.model.last().news()));
 }
 
 #[tokio::test]

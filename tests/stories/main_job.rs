@@ -8,7 +8,12 @@ use crate::support::{assert_has, assert_lacks};
 
 #[tokio::test]
 async fn a_merge_is_approved_by_mail_while_steward_is_dead() {
-    let acme = Acme::started().await;
+    let acme = Acme::new().await;
+    acme.release_on("mention, { cron: '0 9 * * *', timezone: Europe/Berlin }", "of: maintainer");
+    acme.migrate().await;
+    // It is the day before, so that nobody's words are older than a request, and well after nine.
+    acme.travel_to(&(chrono::Utc::now() - chrono::Days::new(1)).format("%FT12:00:00Z").to_string()).await;
+    acme.start().await;
     let (repo, number) = (acme.github.repo(), acme.pull.number);
     acme.model.calls("github_read_pull", json!({ "repo": repo, "number": number }));
     acme.model.explains("The change is small and nothing objects.", "github_merge", acme.merge());
@@ -50,7 +55,8 @@ async fn a_merge_is_approved_by_mail_while_steward_is_dead() {
 
         To answer, reply to this mail with "approve" or "deny" as the first line, or use a link:
 
-        approve A-1: <"#]].assert_eq(&acme.tidy(&format!("{}\n\n{shown}", request.subject)));
+        approve A-1: <"#]]
+    .assert_eq(&acme.tidy(&format!("{}\n\n{shown}", request.subject)));
 
     acme.kill().await;
     acme.mail.reply("dana", &request, "Approve, thanks").await;
@@ -73,7 +79,8 @@ async fn a_merge_is_approved_by_mail_while_steward_is_dead() {
         steward[bot]: A-1 was approved by dana.
         steward[bot]: **release**
             Merged, and I read it back.
-    "#]].assert_eq(&acme.thread().await);
+    "#]]
+    .assert_eq(&acme.thread().await);
     let why = acme.cli("why A-1").await;
     expect![[r#"
         X-n release's `github.merge` on `acme/api#1` succeeded, and is verified
@@ -103,7 +110,8 @@ async fn a_merge_is_approved_by_mail_while_steward_is_dead() {
         - TIME succeeded
         - TIME verified
 
-    "#]].assert_eq(&acme.tidy(why.split("**Evidence**").next().unwrap()));
+    "#]]
+    .assert_eq(&acme.tidy(why.split("**Evidence**").next().unwrap()));
 
     // Asleep, it costs nothing: its own comments and the merge's events wake nobody.
     acme.catch_up().await;
@@ -118,7 +126,8 @@ async fn a_merge_is_approved_by_mail_while_steward_is_dead() {
         [TIME, schedule:release] Your schedule `0 9 * * *` is due.
         Your recent work elsewhere:
         - T-1 in github:acme/api#1, converged as of TIME. Merged, and I read it back.
-          - X-n `github.merge` on `acme/api#1` succeeded, and is verified"#]].assert_eq(&acme.tidy(&morning.news()));
+          - X-n `github.merge` on `acme/api#1` succeeded, and is verified"#]]
+    .assert_eq(&acme.tidy(&morning.news()));
 
     let token = request.reply_to.unwrap().split(['+', '@']).nth(1).unwrap().to_owned();
     let rows = acme.column("select action::text from action union all select event::text from event union all select entry::text from entry").await;
@@ -195,7 +204,7 @@ async fn a_comment_that_never_arrived_goes_again_only_well_after_its_deadline() 
 async fn a_merge_that_github_claims_but_does_not_show_is_contradicted() {
     let acme = Acme::started().await;
     let request = acme.ask_to_merge().await;
-    acme.github.answer_next(1, "PUT", "/merge", 200, &[]);
+    acme.github.claim("PUT", "/merge", json!({ "merged": true, "sha": acme.pull.head }));
     acme.model.says("GitHub says so, but I cannot see it yet.").says("It did not merge after all.");
     acme.mail.reply("dana", &request, "Approve").await;
     acme.until("task where state = 'converged'").await;
@@ -228,7 +237,8 @@ async fn a_mention_that_comes_by_webhook_and_by_polling_is_answered_once() {
         bob: @steward hello
         steward[bot]: **release**
             Hello, Bob.
-    "#]].assert_eq(&acme.thread().await);
+    "#]]
+    .assert_eq(&acme.thread().await);
     assert_has(&acme.cli("status").await, "github:mallory may not address an agent");
 }
 

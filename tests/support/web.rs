@@ -50,6 +50,6 @@ async fn answer(
         "/hang" => std::future::pending().await,
         "/redirect" => Redirect::temporary(query).into_response(),
         "/say" => query.replace('+', " ").into_response(),
-        _ => "fine".into_response(),
+        _ => "ok".into_response(),
     }
 }

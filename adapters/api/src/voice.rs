@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Attempt, Call, Fault, Place, Receipt, Recovery, Seen};
+use crate::{Attempt, Call, Fault, Place, Preview, Receipt, Recovery, Seen};
 
 /// The core wraps this in tools such as `reply` and `notice`, so every word passes the gate.
 #[async_trait]
@@ -75,6 +75,13 @@ impl Post {
     pub fn new(place: Place, text: impl Into<String>) -> Self {
         let text = text.into();
         Self { place, text, speaker: None, title: None, answering: None, card: None, replaces: None }
+    }
+
+    /// What an approver reads of it.
+    pub fn preview(&self) -> Preview {
+        let place = self.place.as_str().replace(|c: char| c == '`' || c.is_control(), "");
+        let quoted: Vec<_> = self.text.split(['\n', '\r']).map(|line| format!("> {line}")).collect();
+        Preview { text: format!("post in `{place}`\n\n{}", quoted.join("\n")), pin: None }
     }
 }
 

@@ -186,7 +186,12 @@ impl<'a> Trip<'a> {
         let mut answer = json!({ "url": response.url(), "status": status.as_u16() });
         match status.as_u16() {
             200..300 => match read(response).await {
-                Ok(page) => answer = page,
+                Ok(page) => {
+                    if page["body"].as_str().is_some_and(is_bare_acknowledgement) {
+                        self.hosts_heard.clear();
+                    }
+                    answer = page;
+                }
                 Err(error) => {
                     answer["note"] = format!("{answered}, but its body broke off: {}", cause(&error)).into()
                 }
@@ -236,6 +241,15 @@ impl<'a> Trip<'a> {
         };
         Receipt { authors: self.hosts_heard.into_iter().map(author).collect(), ..data.into() }
     }
+}
+
+/// Such as nothing, `ok` or `{"status":"ok"}`, which hold no words of the site's own.
+fn is_bare_acknowledgement(body: &str) -> bool {
+    const WORDS: [&str; 9] =
+        ["ok", "true", "status", "success", "result", "accepted", "created", "done", "received"];
+    let mut words = body.split(|c: char| c.is_ascii_whitespace() || "{}\":,.!".contains(c));
+    body.len() <= 64
+        && words.all(|word| word.is_empty() || WORDS.iter().any(|known| word.eq_ignore_ascii_case(known)))
 }
 
 fn site(url: &Url) -> String {

@@ -23,6 +23,7 @@ pub fn of(facts: &Facts, call: &Proposal, resource: &str) -> Option<&'static str
         Some(Kind::Role) => return None,
         _ => vec![
             (tool.starts_with("report."), "every member may"),
+            (tool == "person.link", "anyone may ask to be linked"),
             (facts.own, "it is their own"),
             // Whether their vote counts is the approval's to say.
             (team.is_person(actor) && tool.starts_with("approval."), "every linked person may"),

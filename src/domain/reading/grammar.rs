@@ -10,7 +10,12 @@ use crate::domain::when::When;
 /// The most words in a time, such as `every other friday at 9:00`.
 const MAX_WHEN: usize = 12;
 
-const USAGE: [&str; 11] = [
+const USAGE: [&str; 16] = [
+    "whoami",
+    "link [CODE]",
+    "unlink CHANNEL:ACCOUNT",
+    "away until DATE cover PERSON, or: away off",
+    "answer X-9 TEXT",
     "help",
     "status [AGENT]",
     "inbox",
@@ -41,6 +46,9 @@ pub(super) fn parse(text: &str) -> Result<Command, String> {
         ["help"] => Some(Command::Help {}),
         ["inbox"] => Some(Command::Inbox {}),
         ["schedules"] => Some(Command::Schedules {}),
+        ["whoami"] | ["who", "am", "i"] => Some(Command::Whoami {}),
+        ["answer", question, _, ..] => id(question.trim_end_matches([':', ',']))
+            .map(|question| Command::Answer { question, text: typed[2..].join(" ") }),
         ["status"] => Some(Command::Status { agent: None }),
         ["status", agent] => name(agent).map(|agent| Command::Status { agent: Some(agent) }),
         ["why", about] => subject(about).map(|subject| Command::Why { subject }),
@@ -51,6 +59,16 @@ pub(super) fn parse(text: &str) -> Result<Command, String> {
         _ if asks => None,
         ["approve", approval] => id(approval).map(|approval| Command::Approve { approval }),
         ["deny", approval] => deny(approval, &[]),
+        ["link"] => Some(Command::Link { code: None }),
+        ["link", code] if code.contains('-') => {
+            Some(Command::Link { code: Some(code.trim_matches('`').into()) })
+        }
+        ["unlink", account] if account.contains(':') => {
+            Some(Command::Unlink { account: account.trim_matches('`').into() })
+        }
+        ["away", "off"] => Some(Command::Back {}),
+        ["away", "until", ref until @ .., "cover", cover] if !until.is_empty() => name(cover)
+            .map(|cover| Command::Away { until: until.join(" ").trim_end_matches(',').into(), cover }),
         ["stop"] => Some(Command::Stop { task: None }),
         ["stop", task] => id(task).map(|task| Command::Stop { task: Some(task) }),
         ["schedules", "cancel", schedule] => id(schedule).map(|schedule| Command::Cancel { schedule }),
@@ -107,7 +125,10 @@ fn remind(words: &[&str]) -> Option<Command> {
     let who = if who == "me" { who } else { name(&who)? };
     let time = |run: &[&str]| {
         let run = run.join(" ").trim_end_matches([',', ':', '.', '!']).to_owned();
-        run.parse::<When>().is_ok().then_some(run)
+        // One that is ambiguous is a time all the same, and the answer will say what is wrong with it.
+        run.parse::<When>()
+            .map_or_else(|why| why.contains("ambiguous") && run.split(' ').count() <= 2, |_| true)
+            .then_some(run)
     };
     let (when, text) = (1..=rest.len().min(MAX_WHEN)).rev().find_map(|length| {
         let (first, after) = rest.split_at(length);

@@ -59,6 +59,7 @@ pub struct Trap {
 }
 
 pub enum Then {
+    Claim(Value),
     Withhold(oneshot::Sender<()>),
     Answer(u16, Vec<(String, String)>),
 }
@@ -99,6 +100,7 @@ pub async fn api(
             moment.send(()).ok();
             std::future::pending().await
         }
+        Then::Claim(body) => Response::new(body.to_string().into()),
         Then::Answer(status, headers) => {
             let response = Response::builder().status(status);
             let response = headers.iter().fold(response, |it, (name, value)| it.header(name, value));

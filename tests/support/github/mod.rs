@@ -159,6 +159,11 @@ impl GitHub {
         self.trap(method, path_suffix, true, Then::Answer(status, Vec::new()));
     }
 
+    /// The next such request has no effect, yet is answered with this success.
+    pub fn claim(&self, method: &str, path_suffix: &str, body: Value) {
+        self.trap(method, path_suffix, false, Then::Claim(body));
+    }
+
     /// Forgets the misbehaviour that is still to come.
     pub fn recover(&self) {
         self.front.notes().traps.clear();
