@@ -1,0 +1,200 @@
+//! Listens on the gateway.
+//!
+//! Invariant: a channel's cursor never passes a message that has not been accepted. So live messages wait
+//! in line until history has been read. Interactions cannot wait, and have a line of their own.
+
+mod allowance;
+mod backfill;
+mod interactions;
+mod messages;
+mod socket;
+pub mod text;
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use chrono::{DateTime, Utc};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use serenity::all::{BotGateway, ChannelId, Event, GatewayIntents, GuildId, Message, RoleId, Route, UserId};
+use steward_api::{Audience, Author, Fault, Inbox, Listener, Trust};
+use tokio::sync::mpsc::{self, Receiver};
+use tokio::time::{Instant, MissedTickBehavior};
+
+use self::backfill::Span;
+use self::socket::Socket;
+use crate::CHANNEL;
+use crate::client::{Listed, get, patiently};
+use crate::config::Discord;
+use crate::spot::Spot;
+
+/// How many events may wait. One more ends the session, and history makes up for it.
+const LINE: usize = 10_000;
+const READY_LIMIT: Duration = Duration::from_secs(60);
+/// Several heartbeats long.
+const PULSE: Duration = Duration::from_secs(150);
+
+pub struct Gateway(pub Arc<Discord>);
+
+#[async_trait]
+impl Listener for Gateway {
+    async fn listen(&self, inbox: &dyn Inbox) -> Result<Infallible, Fault> {
+        let discord = &*self.0;
+        let span = Span::load(inbox).await?;
+        let me = discord.client.me().await?;
+        let gateway: BotGateway = discord.client.ask(get(Route::GatewayBot)).await?;
+        allowance::spend(inbox, &gateway.session_start_limit).await?;
+
+        let mut intents =
+            GatewayIntents::GUILDS | GatewayIntents::GUILD_MESSAGES | GatewayIntents::DIRECT_MESSAGES;
+        intents.set(GatewayIntents::MESSAGE_CONTENT, discord.message_content);
+        let ((in_order, events), (at_once, interactions)) = (mpsc::channel(LINE), mpsc::channel(LINE));
+        let deliver = move |event: &Event| match event {
+            Event::InteractionCreate(event) => at_once.try_send(Box::new(event.interaction.clone())).is_ok(),
+            Event::Ready(_) | Event::MessageCreate(_) | Event::MessageUpdate(_) | Event::Unknown(_) => {
+                in_order.try_send(Box::new(event.clone())).is_ok()
+            }
+            _ => true,
+        };
+        let socket = Socket::open(gateway.url, &discord.client.authorization()?, intents, deliver).await?;
+
+        let mut session = Session { discord, inbox, me, span, dms: Vec::new(), roles: HashMap::new() };
+        tokio::try_join!(session.follow(events, &socket), async {
+            interactions::serve(discord, inbox, me, interactions).await;
+            Ok(())
+        })?;
+        Err(socket.close().await)
+    }
+}
+
+/// The reader of one session's messages.
+struct Session<'a> {
+    discord: &'a Discord,
+    inbox: &'a dyn Inbox,
+    me: UserId,
+    span: Span,
+    /// The DMs that are known, which Discord does not list.
+    dms: Vec<(ChannelId, UserId)>,
+    roles: HashMap<GuildId, Option<RoleId>>,
+}
+
+impl Session<'_> {
+    /// Returns when the session has no more events.
+    async fn follow(&mut self, mut events: Receiver<Box<Event>>, socket: &Socket) -> Result<(), Fault> {
+        let first = tokio::time::timeout(READY_LIMIT, events.recv()).await;
+        let ready =
+            match first.map_err(|_| Fault::retry("Discord's gateway did not get ready"))?.map(|it| *it) {
+                Some(Event::Ready(event)) => event.ready,
+                Some(_) => {
+                    return Err(Fault::retry("Discord's gateway began with something that cannot be read"));
+                }
+                None => return Ok(()),
+            };
+        if let Err(fault) = interactions::register(self.discord, ready.application.id).await {
+            tracing::warn!("cannot register Discord's slash command: {fault}");
+        }
+        self.catch_up(ready.guilds.iter().map(|guild| guild.id).collect()).await?;
+        self.inbox.caught_up().await?;
+
+        let mut pulse = tokio::time::interval_at(Instant::now() + PULSE, PULSE);
+        pulse.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            tokio::select! {
+                biased;
+                event = events.recv() => match event {
+                    Some(event) => self.hear(*event).await?,
+                    None => return Ok(()),
+                },
+                _ = pulse.tick() => match socket.has_pulse().await {
+                    true => self.span.extend(self.inbox).await?,
+                    false => return Err(Fault::retry("Discord's gateway has gone silent")),
+                },
+            }
+        }
+    }
+
+    async fn hear(&mut self, event: Event) -> Result<(), Fault> {
+        let heard = match event {
+            Event::MessageCreate(event) => {
+                let (channel, id) = (event.message.channel_id, event.message.id);
+                self.take_live(channel, Listed { id, message: Ok(event.message) }).await
+            }
+            Event::MessageUpdate(event) => {
+                let mut message = Message::default();
+                event.apply_to_message(&mut message);
+                self.take_edit(&message).await
+            }
+            Event::Unknown(event) if event.kind == "MESSAGE_CREATE" => {
+                match (serde_json::from_value(event.value["channel_id"].clone()), Listed::read(event.value)) {
+                    (Ok(channel), Some(listed)) => self.take_live(channel, listed).await,
+                    _ => Ok(()),
+                }
+            }
+            _ => Ok(()),
+        };
+        unless_closed(heard).map(drop)
+    }
+
+    async fn take_live(&mut self, channel: ChannelId, listed: Listed) -> Result<(), Fault> {
+        let spot = patiently(|| self.discord.spot_of(channel)).await?;
+        if let Spot::Dm(user) = spot
+            && self.learn_dms(vec![(channel, user)]).await?
+        {
+            self.backfill(channel, spot, Some(listed.id)).await?;
+        }
+        self.take(channel, spot, &listed).await
+    }
+}
+
+/// A channel that is gone, or closed to the bot, blocks no other.
+fn unless_closed<T: Default>(outcome: Result<T, Fault>) -> Result<T, Fault> {
+    match outcome {
+        Err(Fault::Refused(why)) => {
+            tracing::debug!("passing over a Discord channel: {why}");
+            Ok(T::default())
+        }
+        other => other,
+    }
+}
+
+async fn position<T: DeserializeOwned>(inbox: &dyn Inbox, cursor: &str) -> Result<Option<T>, Fault> {
+    Ok(inbox.cursor(cursor).await?.and_then(|position| serde_json::from_value(position).ok()))
+}
+
+/// What every event is made from.
+struct Said {
+    /// Such as `message`.
+    kind: &'static str,
+    id: String,
+    time: DateTime<Utc>,
+    spot: Spot,
+    author: Author,
+    /// Who did what, such as `dana wrote`.
+    deed: String,
+    data: Value,
+    message: steward_api::Message,
+}
+
+impl From<Said> for steward_api::Arrival {
+    fn from(said: Said) -> Self {
+        let place = said.spot.place();
+        Self::from(steward_api::Event {
+            key: format!("{}:{}", said.kind, said.id),
+            kind: format!("{CHANNEL}.{}", said.kind),
+            time: said.time,
+            audience: said.spot.audience(Audience::Public),
+            resource: place.rest().into(),
+            author: Some(said.author),
+            trust: Trust::Stranger,
+            summary: format!("{} in {place}", said.deed),
+            place,
+            data: said.data,
+            message: Some(said.message),
+            echo: None,
+            invitation: None,
+        })
+    }
+}
