@@ -244,6 +244,20 @@ async fn a_cut_connection_is_resumed_and_spends_no_session() {
 }
 
 #[tokio::test]
+async fn it_keeps_a_heartbeat_and_comes_back_from_a_close_with_no_code() {
+    let mut rig = Rig::idle().await;
+    rig.discord.ask_for_heartbeats_every(300);
+    rig.listen().await;
+    eventually("heartbeats", async || (rig.discord.requests("GATEWAY", "heartbeat") >= 2).then_some(()))
+        .await;
+    rig.discord.close_connections();
+    rig.discord.say("dana", &rig.general, "@steward still there?");
+    assert_eq!(rig.texts(1).await, ["@steward still there?"]);
+    rig.discord.connected().await;
+    assert!(rig.discord.identifies() > 1);
+}
+
+#[tokio::test]
 async fn a_crash_loop_cannot_use_up_the_days_sessions() {
     let mut rig = Rig::idle().await;
     for _ in 0..20 {

@@ -115,7 +115,12 @@ async fn a_post_in_doubt_is_repeated_under_its_nonce() {
     rig.discord.fail_after_effect("POST", "/messages", 502);
     assert!(matches!(rig.voice().post(&post, &call, &attempt()).await, Err(Fault::Unknown(_))));
     assert_eq!(rig.discord.requests("POST", "/messages"), 1);
-    rig.voice().post(&post, &call, &attempt()).await.unwrap();
+    let (cut, attempt) = (rig.discord.withhold_answer("POST", "/messages"), attempt());
+    tokio::select! {
+        outcome = rig.voice().post(&post, &call, &attempt) => panic!("{outcome:?}"),
+        () = cut => {}
+    }
+    rig.voice().post(&post, &call, &attempt).await.unwrap();
     assert_eq!(rig.contents(), ["Merged."]);
 }
 
@@ -196,6 +201,7 @@ async fn a_replacement_edits_in_place_whatever_its_length() {
     rig.post(&Post { replaces: Some(second.data), ..rig.saying("Approved, @everyone") }).await.unwrap();
     let [post] = &rig.posts()[..] else { panic!() };
     assert_eq!((post.id, post.content.as_str(), post.pinged.len()), (id, "Approved, @everyone", 0));
+    assert!(post.edited);
     let verified = Call { receipt: Some(first.data.clone()), ..asked };
     assert_eq!(rig.voice().find(&card, &verified).await, Ok(Seen::Present(first)));
 }

@@ -14,6 +14,9 @@ pub const GUILD_MESSAGES: u64 = 1 << 9;
 pub const DIRECT_MESSAGES: u64 = 1 << 12;
 pub const MESSAGE_CONTENT: u64 = 1 << 15;
 
+/// On a session's line: close, with no code.
+pub const BARE_CLOSE: &str = "close";
+
 pub struct Session {
     id: String,
     pub intents: u64,
@@ -42,9 +45,12 @@ pub async fn connect(State(world): State<Shared>, uri: Uri, upgrade: WebSocketUp
 async fn converse(world: Shared, at_resume_url: bool, mut socket: WebSocket) -> Result<(), axum::Error> {
     let (line, mut frames) = mpsc::unbounded_channel();
     let mut line = Some(line);
-    let mut frame = json!({ "op": 10, "d": { "heartbeat_interval": 41_250 } });
+    let interval = world.lock().unwrap().heartbeat_ms.unwrap_or(41_250);
+    let mut frame = json!({ "op": 10, "d": { "heartbeat_interval": interval } });
     loop {
-        if !frame.is_null() {
+        if frame == BARE_CLOSE {
+            socket.send(Message::Close(None)).await?;
+        } else if !frame.is_null() {
             socket.send(Message::text(frame.to_string())).await?;
         }
         let heard: Value = tokio::select! {
@@ -58,7 +64,10 @@ async fn converse(world: Shared, at_resume_url: bool, mut socket: WebSocket) -> 
             },
         };
         let answer = match (heard["op"].as_u64(), &heard["d"]) {
-            (Some(1), _) => Ok(json!({ "op": 11 })),
+            (Some(1), _) => {
+                world.lock().unwrap().requests.push(("GATEWAY".into(), "heartbeat".into()));
+                Ok(json!({ "op": 11 }))
+            }
             (Some(2 | 6), given)
                 if given["token"].as_str().map(|it| it.trim_start_matches("Bot ")) != Some(TOKEN) =>
             {

@@ -312,6 +312,18 @@ impl Discord {
         self.world().sessions.iter_mut().for_each(|session| session.line = None);
     }
 
+    /// Closes the gateway's connections without saying why.
+    pub fn close_connections(&self) {
+        for line in self.world().sessions.iter().flat_map(|session| &session.line) {
+            line.send(gateway::BARE_CLOSE.into()).ok();
+        }
+    }
+
+    /// For the connections to come. Each beat counts as the request `GATEWAY heartbeat`.
+    pub fn ask_for_heartbeats_every(&self, milliseconds: u64) {
+        self.world().heartbeat_ms = Some(milliseconds);
+    }
+
     /// Cuts the gateway's connections, and forgets their sessions.
     pub fn end_sessions(&self) {
         self.world().sessions.clear();

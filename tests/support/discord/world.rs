@@ -108,6 +108,7 @@ pub struct World {
     pub interactions: HashMap<u64, Interaction>,
     pub sessions: Vec<Session>,
     pub identifies: usize,
+    pub heartbeat_ms: Option<u64>,
     /// The method and path of each.
     pub requests: Vec<(String, String)>,
     pub traps: Vec<Trap>,
@@ -128,7 +129,7 @@ impl World {
     /// The same in every test.
     pub fn user(&mut self, name: &str) -> u64 {
         let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(name);
-        let id = if name == "steward" { BOT } else { 1 << 58 | hash >> 8 };
+        let id = if name == "steward" { BOT } else { (1 << 58) | (hash >> 8) };
         self.users.insert(id, name.into());
         id
     }
@@ -258,7 +259,7 @@ impl World {
             buttons: of_buttons("label"),
             custom_ids: of_buttons("custom_id"),
             pinged: stored.pinged.clone(),
-            silent: stored.fields["flags"].as_u64().is_some_and(|flags| flags & 1 << 12 != 0),
+            silent: stored.fields["flags"].as_u64().is_some_and(|flags| flags & (1 << 12) != 0),
             reply_to: stored.fields["reply_to"].as_u64(),
             reactions: stored.reactions.clone(),
             is_acknowledgement: stored.fields["type"] == 20,

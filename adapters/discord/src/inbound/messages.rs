@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use serenity::all::{ChannelId, Message, RoleId, Route};
+use serenity::all::{ChannelId, Message, MessageId, RoleId, Route};
 use steward_api::{Arrival, Attachment, Cursor, Fault};
 use tokio::time::{Instant, timeout_at};
 
@@ -21,6 +21,10 @@ const FETCH_LIMIT: Duration = Duration::from_secs(45);
 const WITHHELD: &str = "(Discord withheld this message's text. It shows the bot a reply only when the reply's \
                         @ is on, and otherwise needs a mention of the bot itself, not of its role.)";
 
+pub fn skip(id: MessageId, why: impl std::fmt::Display) -> Arrival {
+    Arrival::Skip { key: format!("message:{id}"), why: format!("a message cannot be read: {why}") }
+}
+
 impl Session<'_> {
     /// Commits a message and its channel's cursor together.
     pub(super) async fn take(
@@ -32,18 +36,12 @@ impl Session<'_> {
         let cursor = Cursor { name: cursor_of(channel), position: json!(listed.id) };
         let arrival = match &listed.message {
             Ok(message) => self.read(spot, message).await?.map(Arrival::from),
-            Err(error) => Some(Arrival::Skip {
-                key: format!("message:{}", listed.id),
-                why: format!("a message in {} cannot be read: {error}", spot.place()),
-            }),
+            Err(error) => Some(skip(listed.id, error)),
         };
-        let commit = || async {
-            match arrival.clone() {
-                Some(arrival) => self.inbox.accept(arrival, Some(cursor.clone())).await.map(drop),
-                None => self.inbox.advance(cursor.clone()).await,
-            }
-        };
-        patiently(commit).await.map_err(Fault::retry)
+        match arrival {
+            Some(arrival) => self.commit(arrival, Some(cursor)).await,
+            None => patiently(|| self.inbox.advance(cursor.clone())).await.map_err(Fault::retry),
+        }
     }
 
     /// An update also comes for a pin or a link's preview. Those leave the time of the last edit as it was.
@@ -56,8 +54,7 @@ impl Session<'_> {
         let Some(said) = self.read(spot, message).await? else { return Ok(()) };
         let id = format!("{}:{}", message.id, time.timestamp_micros());
         let deed = format!("{} edited a message", message.author.name);
-        let arrival = Arrival::from(Said { kind: "edit", id, time, deed, ..said });
-        patiently(|| self.inbox.accept(arrival.clone(), None)).await.map(drop).map_err(Fault::retry)
+        self.commit(Said { kind: "edit", id, time, deed, ..said }.into(), None).await
     }
 
     /// `None` if there is nothing to read, as with most messages when their content is withheld.

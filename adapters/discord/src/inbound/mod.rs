@@ -20,7 +20,7 @@ use chrono::{DateTime, Utc};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serenity::all::{BotGateway, ChannelId, Event, GatewayIntents, GuildId, Message, RoleId, Route, UserId};
-use steward_api::{Audience, Author, Fault, Inbox, Listener, Trust};
+use steward_api::{Arrival, Audience, Author, Cursor, Fault, Inbox, Listener, Trust};
 use tokio::sync::mpsc::{self, Receiver};
 use tokio::time::{Instant, MissedTickBehavior};
 
@@ -117,7 +117,7 @@ impl Session<'_> {
     }
 
     async fn hear(&mut self, event: Event) -> Result<(), Fault> {
-        let heard = match event {
+        match event {
             Event::MessageCreate(event) => {
                 let (channel, id) = (event.message.channel_id, event.message.id);
                 self.take_live(channel, Listed { id, message: Ok(event.message) }).await
@@ -125,7 +125,7 @@ impl Session<'_> {
             Event::MessageUpdate(event) => {
                 let mut message = Message::default();
                 event.apply_to_message(&mut message);
-                self.take_edit(&message).await
+                unless_closed(self.take_edit(&message).await)
             }
             Event::Unknown(event) if event.kind == "MESSAGE_CREATE" => {
                 match (serde_json::from_value(event.value["channel_id"].clone()), Listed::read(event.value)) {
@@ -133,19 +133,30 @@ impl Session<'_> {
                     _ => Ok(()),
                 }
             }
+            Event::Unknown(event) if event.kind == "INTERACTION_CREATE" => {
+                let key = format!("interaction:{}", event.value["id"].as_str().unwrap_or_default());
+                self.commit(Arrival::Skip { key, why: "an interaction cannot be read".into() }, None).await
+            }
             _ => Ok(()),
-        };
-        unless_closed(heard).map(drop)
+        }
     }
 
     async fn take_live(&mut self, channel: ChannelId, listed: Listed) -> Result<(), Fault> {
-        let spot = patiently(|| self.discord.spot_of(channel)).await?;
+        let spot = match patiently(|| self.discord.spot_of(channel)).await {
+            Err(Fault::Refused(why)) => return self.commit(messages::skip(listed.id, why), None).await,
+            spot => spot?,
+        };
         if let Spot::Dm(user) = spot
             && self.learn_dms(vec![(channel, user)]).await?
         {
-            self.backfill(channel, spot, Some(listed.id)).await?;
+            unless_closed(self.backfill(channel, spot, Some(listed.id)).await)?;
         }
         self.take(channel, spot, &listed).await
+    }
+
+    /// A moment's trouble with the database is not worth a new session.
+    async fn commit(&self, arrival: Arrival, cursor: Option<Cursor>) -> Result<(), Fault> {
+        patiently(|| self.inbox.accept(arrival.clone(), cursor.clone())).await.map(drop).map_err(Fault::retry)
     }
 }
 
@@ -178,7 +189,7 @@ struct Said {
     message: steward_api::Message,
 }
 
-impl From<Said> for steward_api::Arrival {
+impl From<Said> for Arrival {
     fn from(said: Said) -> Self {
         let place = said.spot.place();
         Self::from(steward_api::Event {

@@ -1,4 +1,4 @@
-//! One session on the gateway. serenity heartbeats and resumes it, but is never let start another, since
+//! One session on the gateway. serenity heartbeats and resumes it, but may never start another, since
 //! each new session spends from a daily allowance and leaves a gap to fill.
 
 use std::sync::Arc;
@@ -10,15 +10,15 @@ use serenity::all::{
     ShardManager, ShardManagerOptions, ShardMessenger, ShardRunner, ShardRunnerInfo, ShardRunnerOptions,
 };
 use steward_api::Fault;
-use tokio::sync::Mutex;
-use tokio::task::JoinSet;
+use tokio::runtime::Handle;
+use tokio::sync::{Mutex, oneshot};
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(20);
 const SHARD: ShardId = ShardId(0);
 
 /// Dropping it hangs up.
 pub struct Socket {
-    runner: JoinSet<serenity::Result<()>>,
+    ended: oneshot::Receiver<serenity::Result<()>>,
     manager: Arc<ShardManager>,
 }
 
@@ -60,13 +60,21 @@ impl Socket {
         let info = ShardRunnerInfo { latency: None, runner_tx: messenger, stage: ConnectionStage::Handshake };
         manager.runners.lock().await.insert(SHARD, info);
 
-        let (mut tasks, runners) = (JoinSet::new(), manager.runners.clone());
-        tasks.spawn(async move {
-            let outcome = runner.run().await;
+        // After some kinds of close the runner spins until its next heartbeat, so it gets a thread of its own.
+        let (mut end, ended) = oneshot::channel();
+        let (runtime, runners) = (Handle::current(), manager.runners.clone());
+        let run = async move {
+            let outcome = tokio::select! {
+                biased;
+                () = end.closed() => return,
+                outcome = runner.run() => outcome,
+            };
             runners.lock().await.clear();
-            outcome
-        });
-        Ok(Self { runner: tasks, manager })
+            end.send(outcome).ok();
+        };
+        let thread = std::thread::Builder::new().name("discord-gateway".into());
+        thread.spawn(move || runtime.block_on(run)).map_err(Fault::retry)?;
+        Ok(Self { ended, manager })
     }
 
     /// Whether Discord has answered a heartbeat since this was last asked.
@@ -75,21 +83,20 @@ impl Socket {
     }
 
     /// Ends the session, and says why it had stopped delivering.
-    pub async fn close(mut self) -> Fault {
-        let ended = tokio::time::timeout(Duration::from_secs(1), self.runner.join_next()).await;
-        match ended {
-            Ok(Some(Ok(Err(serenity::Error::Gateway(GatewayError::InvalidAuthentication))))) => {
+    pub async fn close(self) -> Fault {
+        let Ok(ended) = tokio::time::timeout(Duration::from_secs(1), self.ended).await else {
+            return Fault::retry("Discord's events came faster than they could be stored");
+        };
+        match ended.ok().and_then(Result::err) {
+            Some(serenity::Error::Gateway(GatewayError::InvalidAuthentication)) => {
                 Fault::refused("Discord's gateway refused `discord.token`")
             }
-            Ok(Some(Ok(Err(serenity::Error::Gateway(GatewayError::DisallowedGatewayIntents))))) => {
-                Fault::refused(
-                    "`discord.message_content` is on, but the application's Message Content Intent is not: \
+            Some(serenity::Error::Gateway(GatewayError::DisallowedGatewayIntents)) => Fault::refused(
+                "`discord.message_content` is on, but the application's Message Content Intent is not: \
                  enable it in the Developer Portal, under Bot",
-                )
-            }
-            Ok(Some(Ok(Err(error)))) => Fault::retry(format!("Discord's gateway failed: {error}")),
-            Ok(_) => Fault::retry("the session with Discord's gateway ended"),
-            Err(_) => Fault::retry("Discord's events came faster than they could be stored"),
+            ),
+            Some(error) => Fault::retry(format!("Discord's gateway failed: {error}")),
+            None => Fault::retry("the session with Discord's gateway ended"),
         }
     }
 }

@@ -19,7 +19,8 @@ impl Tag {
     /// The space keeps it out of a link that ends the text.
     pub fn written(&self) -> String {
         let bytes = self.mark.bytes().chain(self.card.iter().flat_map(|card| card.bytes()));
-        let digits = bytes.flat_map(|byte| [6, 4, 2, 0].map(|shift| DIGITS[usize::from(byte >> shift & 3)]));
+        let digits =
+            bytes.flat_map(|byte| [6, 4, 2, 0].map(|shift| DIGITS[usize::from((byte >> shift) & 3)]));
         std::iter::once(' ').chain(digits).collect()
     }
 
@@ -27,7 +28,7 @@ impl Tag {
     pub fn of(content: &str) -> Option<Self> {
         let tail = &content[content.trim_end_matches(DIGITS).len()..];
         let digits: Vec<u8> = tail.chars().map(|digit| (digit as u32 - DIGITS[0] as u32) as u8).collect();
-        let bytes = digits.chunks(4).map(|digits| digits.iter().fold(0, |byte, digit| byte << 2 | digit));
+        let bytes = digits.chunks(4).map(|digits| digits.iter().fold(0, |byte, digit| (byte << 2) | digit));
         let text = String::from_utf8(bytes.collect()).ok()?;
         let (mark, card) = text.split_at_checked(MARK_LENGTH)?;
         Some(Self { mark: mark.into(), card: (!card.is_empty()).then(|| card.into()) })
