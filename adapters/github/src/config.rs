@@ -10,6 +10,7 @@ use steward_api::{Channel, Host, Secret, one_or_many};
 use url::Url;
 
 use crate::client::{Client, Login};
+use crate::files::Files;
 use crate::hook::Webhook;
 use crate::name::Repo;
 use crate::people::People;
@@ -42,6 +43,7 @@ pub struct GitHub {
     pub name: String,
     pub client: Client,
     pub people: People,
+    pub files: Files,
 }
 
 impl Config {
@@ -64,7 +66,8 @@ impl Config {
         }
 
         let client = Client::new(&self.url, login);
-        let github = Arc::new(GitHub { name: host.name().into(), client, people: People::default() });
+        let files = Files::new(&self.url, host.attachment_limit);
+        let github = Arc::new(GitHub { name: host.name().into(), client, people: People::default(), files });
         let mut channel = Channel {
             name: CHANNEL,
             tools: tools::all(&github),

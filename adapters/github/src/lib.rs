@@ -6,6 +6,7 @@
 mod client;
 mod config;
 mod events;
+mod files;
 mod hook;
 mod json;
 mod markdown;

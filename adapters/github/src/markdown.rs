@@ -11,24 +11,46 @@ use steward_api::{Card, Fault};
 
 /// The most characters that GitHub takes in a body.
 const MAX_BODY: usize = 65_536;
-/// What that leaves beside a marker, rounded down.
+/// What that leaves beside a marker and a speaker, rounded down.
 const MAX_TEXT: usize = 65_000;
 const MARKER_START: &str = "<!-- steward:";
-const MARKER_END: &str = " -->\n";
+const MARKER_END: &str = " -->";
+/// How many of its writes an edited comment stays marked with: the first, and the latest.
+const MAX_MARKERS: usize = 16;
+
+/// A body's markers, with spaces between them, and the rest of it.
+fn split(body: &str) -> (&str, &str) {
+    let marked = body.strip_prefix(MARKER_START).and_then(|rest| rest.split_once(MARKER_END));
+    let are_markers = |markers: &str| {
+        markers
+            .split(' ')
+            .all(|marker| marker.len() == 24 && marker.bytes().all(|byte| byte.is_ascii_alphanumeric()))
+    };
+    let marked = marked.filter(|(markers, _)| are_markers(markers));
+    marked.map_or(("", body), |(markers, shown)| (markers, shown.trim_start_matches(['\r', '\n'])))
+}
 
 pub fn has_marker(body: &str, marker: &str) -> bool {
-    body.strip_prefix(MARKER_START).is_some_and(|rest| rest.starts_with(marker))
+    split(body).0.split(' ').any(|it| it == marker)
 }
 
 /// A body as people see it.
 pub fn unmarked(body: &str) -> &str {
-    let marked = body.strip_prefix(MARKER_START).and_then(|rest| rest.split_once(MARKER_END));
-    let is_marker = |marker: &str| marker.bytes().all(|byte| byte.is_ascii_alphanumeric());
-    marked.filter(|(marker, _)| is_marker(marker)).map_or(body, |(_, shown)| shown)
+    split(body).1
 }
 
-pub fn body(marker: &str, text: &str) -> String {
-    format!("{MARKER_START}{marker}{MARKER_END}{}", inert(text))
+/// What marks an edit of this body. Earlier writes can then still be verified, and are not made again.
+pub fn markers_after(body: &str, marker: &str) -> String {
+    let mut markers: Vec<_> = split(body).0.split_whitespace().chain([marker]).collect();
+    if markers.len() > MAX_MARKERS {
+        markers.drain(1..=markers.len() - MAX_MARKERS);
+    }
+    markers.join(" ")
+}
+
+pub fn body(marker: &str, speaker: Option<&str>, text: &str) -> String {
+    let heading = speaker.map(|speaker| format!("**{}**\n\n", inert(&one_line(speaker)))).unwrap_or_default();
+    format!("{MARKER_START}{marker}{MARKER_END}\n{heading}{}", inert(text))
 }
 
 /// A tool's text is refused rather than cut, since its writer can shorten it better.
@@ -41,9 +63,12 @@ pub fn check_length(text: &str) -> Result<(), Fault> {
 
 /// A post, cut if it must be. `name` is what people call the bot.
 pub fn post(marker: &str, speaker: Option<&str>, text: &str, card: Option<&Card>, name: &str) -> String {
-    let heading = speaker.map(|speaker| format!("**{}**\n\n", inert(&one_line(speaker)))).unwrap_or_default();
     let choices = card.map(|Card { id, choices, .. }| {
-        let lines: Vec<_> = choices.iter().map(|choice| code(&format!("@{name} {choice} {id}"))).collect();
+        let mut lines: Vec<_> =
+            choices.iter().map(|choice| code(&format!("@{name} {choice} {id}"))).collect();
+        if lines.is_empty() {
+            lines.push(code(&format!("@{name} answer {id} TEXT")));
+        }
         format!("\n\nTo answer, comment {}.", lines.join(" or "))
     });
     let choices = choices.unwrap_or_default();
@@ -51,7 +76,7 @@ pub fn post(marker: &str, speaker: Option<&str>, text: &str, card: Option<&Card>
     loop {
         let shown = clip(text, room);
         let notice = if shown.len() < text.len() { "\n\n*The rest is too long for a comment.*" } else { "" };
-        let body = format!("{MARKER_START}{marker}{MARKER_END}{heading}{}{notice}{choices}", inert(shown));
+        let body = body(marker, speaker, shown) + notice + &choices;
         if body.chars().count() <= MAX_BODY || room == 0 {
             return body;
         }
@@ -112,6 +137,16 @@ fn inert(text: &str) -> String {
     text
 }
 
+/// The URLs that the writer put in the text, in any notation: none from code or from a quote.
+pub fn links(text: &str) -> Vec<&str> {
+    static URL: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#"https?://[^\s<>()\[\]"'`]+"#).expect("it is a regex"));
+    let others =
+        spans(text, |it| matches!(it, Event::Code(_) | Event::Start(Tag::CodeBlock(_) | Tag::BlockQuote(_))));
+    let own = URL.find_iter(text).filter(|url| !others.iter().any(|span| span.contains(&url.start())));
+    own.map(|url| url.as_str().trim_end_matches(['.', ',', ';', ':', '!', '?', '*'])).collect()
+}
+
 fn spans(text: &str, wanted: impl Fn(&Event) -> bool) -> Vec<Range<usize>> {
     let parser = Parser::new_ext(text, Options::ENABLE_TABLES | Options::ENABLE_FOOTNOTES);
     parser.into_offset_iter().filter(|(event, _)| wanted(event)).map(|(_, span)| span).collect()
@@ -163,10 +198,11 @@ mod tests {
 
     #[test]
     fn a_long_post_is_cut_and_keeps_its_marker_and_its_card() {
+        let marker = "m".repeat(24);
         let card = Card { id: "A-1".into(), choices: vec!["approve".into()], token: None };
         for text in ["é".repeat(70_000), "@a ".repeat(21_000), format!("```\n{}", "x\n".repeat(40_000))] {
-            let body = post("m", None, &text, Some(&card), "steward");
-            assert!(body.chars().count() <= MAX_BODY && has_marker(&body, "m"));
+            let body = post(&marker, None, &text, Some(&card), "steward");
+            assert!(body.chars().count() <= MAX_BODY && has_marker(&body, &marker));
             assert!(body.ends_with("too long for a comment.*\n\nTo answer, comment `@steward approve A-1`."));
             let last = spans(&body, |event| matches!(event, Event::Code(_))).pop().unwrap();
             assert_eq!(&body[last], "`@steward approve A-1`");

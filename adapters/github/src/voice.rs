@@ -12,6 +12,7 @@ use steward_api::{
     Attempt, Call, Fault, Manners, Place, Post, Receipt, Recovery, Seen, Sign, Voice, parse_args,
 };
 
+use crate::client::found;
 use crate::config::GitHub;
 use crate::json::{stamp, text};
 use crate::markdown;
@@ -19,6 +20,7 @@ use crate::name::{Repo, thread_at};
 
 /// How far our clock may be ahead of GitHub's without a write being overlooked.
 const SKEW: TimeDelta = TimeDelta::hours(1);
+const DELETED: &str = "the comment to be edited has been deleted";
 /// The REST API has no reactions on reviews.
 const REACT: &str =
     "mutation($id: ID!) { addReaction(input: { subjectId: $id, content: EYES }) { clientMutationId } }";
@@ -50,20 +52,37 @@ impl Voice for Comments {
             reaches_people: false,
             acknowledges: true,
             types: false,
-            edits: false,
+            edits: true,
         }
     }
 
     async fn post(&self, post: &Post, call: &Call, attempt: &Attempt) -> Result<Receipt, Fault> {
         let (repo, number) = thread_at(&post.place)?;
         let (speaker, card) = (post.speaker.as_deref(), post.card.as_ref());
-        let body = markdown::post(&call.marker, speaker, &post.text, card, &self.0.name);
-        self.0.comment(&repo, number, body, attempt).await
+        let body = |markers: &str| markdown::post(markers, speaker, &post.text, card, &self.0.name);
+        let Some(earlier) = &post.replaces else {
+            return self.0.comment(&repo, number, body(&call.marker), attempt).await;
+        };
+        let mut comment =
+            self.posted(&repo, number, earlier).await?.ok_or_else(|| Fault::refused(DELETED))?;
+        if !markdown::has_marker(text(&comment["body"]), &call.marker) {
+            let markers = markdown::markers_after(text(&comment["body"]), &call.marker);
+            let (path, edit) =
+                (format!("/issues/comments/{}", comment["id"]), json!({ "body": body(&markers) }));
+            let edited = self.0.client.at(&repo).write(Method::PATCH, &path, Some(edit), Some(attempt)).await;
+            comment = found(edited)?.ok_or_else(|| Fault::refused(DELETED))?;
+        }
+        Ok(receipt(&comment))
     }
 
     async fn find(&self, post: &Post, call: &Call) -> Result<Seen, Fault> {
         let (repo, number) = thread_at(&post.place)?;
-        self.0.find_comment(&repo, number, call).await
+        let Some(earlier) = &post.replaces else { return self.0.find_comment(&repo, number, call).await };
+        Ok(match self.posted(&repo, number, earlier).await? {
+            Some(it) if markdown::has_marker(text(&it["body"]), &call.marker) => Seen::Present(receipt(&it)),
+            Some(_) => Seen::Absent("the comment does not carry the edit's marker".into()),
+            None => Seen::Absent(DELETED.into()),
+        })
     }
 
     async fn sign(&self, _: &Place, sign: &Sign) -> Result<(), Fault> {
@@ -78,6 +97,26 @@ impl Voice for Comments {
         };
         remote.write(Method::POST, &path, Some(json!({ "content": "eyes" })), None).await?;
         Ok(())
+    }
+}
+
+impl Comments {
+    /// The comment of this receipt, unless it is deleted. GitHub would let Steward edit anyone's.
+    async fn posted(&self, repo: &Repo, number: NonZeroU64, receipt: &Value) -> Result<Option<Value>, Fault> {
+        let id = receipt["id"]
+            .as_u64()
+            .ok_or_else(|| Fault::refused("what the post replaces is not a comment"))?;
+        let me = self.0.me().await?;
+        let is_ours =
+            |it: &Value| me.is(&it["user"]) && text(&it["issue_url"]).ends_with(&format!("/{number}"));
+        match found(self.0.client.at(repo).get(&format!("/issues/comments/{id}")).await)? {
+            Some(comment) if !is_ours(&comment) => Err(Fault::Refused(format!(
+                "{} did not write comment {id} in {}",
+                me.login,
+                repo.thread(number)
+            ))),
+            comment => Ok(comment),
+        }
     }
 }
 

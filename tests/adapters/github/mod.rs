@@ -1,6 +1,7 @@
 //! The GitHub adapter, against the emulator.
 
 mod config;
+mod files;
 mod polling;
 mod tools;
 mod voice;

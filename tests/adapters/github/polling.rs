@@ -209,7 +209,7 @@ async fn the_bot_knows_its_own_words_as_an_app_and_with_a_token() {
         assert_eq!(event.author.unwrap().standing, Standing::Own);
         assert_eq!(
             (message.text.as_str(), message.handles),
-            ("`@steward help`", handles.map(String::from).into())
+            ("**release**\n\n`@steward help`", handles.map(String::from).into())
         );
     }
 }

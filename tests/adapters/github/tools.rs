@@ -139,7 +139,8 @@ async fn an_issue_is_opened_commented_on_labelled_and_closed_and_each_is_verifie
         [&issue["title"], &issue["state"], &issue["state_reason"]],
         ["Ask @\u{200b}bob", "closed", "not_planned"]
     );
-    assert_eq!(rig.github.comments(number).await, [("steward[bot]".into(), "Because".into())]);
+    assert_eq!(rig.github.comments(number).await, [("steward[bot]".into(), "**release**\n\nBecause".into())]);
+    assert_says(&rig.github.get(&format!("/issues/{number}")).await["body"], "**release**\\n\\nWhy?");
     assert_eq!(rig.github.labels(number).await, ["bug", "ready"]);
 }
 

@@ -144,3 +144,43 @@ async fn every_kind_of_message_can_be_acknowledged_twice() {
     let mutations = rig.github.request_bodies("POST", "/graphql");
     assert_eq!(mutations.iter().filter(|body| body.to_string().contains("EYES")).count(), 2);
 }
+
+#[tokio::test]
+async fn a_question_says_how_to_answer() {
+    let (rig, mut post) = rig_and_post("Which version?").await;
+    post.card = Some(Card { id: "X-9".into(), choices: vec![], token: None });
+    rig.channel.voice.as_ref().unwrap().post(&post, &call(Value::Null), &attempt()).await.unwrap();
+    assert_eq!(
+        rig.github.comments(1).await[0].1,
+        "Which version?\n\nTo answer, comment `@steward answer X-9 TEXT`."
+    );
+}
+
+#[tokio::test]
+async fn a_post_is_edited_in_place_and_a_repeated_edit_undoes_no_later_one() {
+    let (rig, mut request) = rig_and_post("Merge?").await;
+    request.card = Some(Card { id: "A-17".into(), choices: vec!["approve".into()], token: None });
+    let (voice, calls) = (rig.channel.voice.as_ref().unwrap(), [(); 3].map(|()| call(Value::Null)));
+    let receipt = voice.post(&request, &calls[0], &attempt()).await.unwrap();
+    let edit = |text| Post { replaces: Some(receipt.data.clone()), ..Post::new(request.place.clone(), text) };
+    let (first, second) = (edit("One of two."), edit("Approved by @dana-w."));
+
+    assert!(matches!(voice.find(&first, &calls[1]).await, Ok(Seen::Absent(_))));
+    for (post, call) in [(&first, &calls[1]), (&second, &calls[2]), (&first, &calls[1])] {
+        assert_eq!(voice.post(post, call, &attempt()).await.unwrap(), receipt);
+    }
+    assert_eq!(
+        rig.github.comments(1).await,
+        [("steward[bot]".into(), "Approved by @\u{200b}dana-w.".into())]
+    );
+    for (post, call) in [&request, &first, &second].into_iter().zip(&calls) {
+        assert_eq!(voice.find(post, call).await, Ok(Seen::Present(receipt.clone())));
+    }
+
+    let bobs = json!({ "id": rig.github.comment("bob", 1, "Mine").await });
+    let foreign = voice.post(&Post { replaces: Some(bobs), ..first.clone() }, &calls[1], &attempt()).await;
+    assert_says(foreign.unwrap_err(), "did not write comment");
+    rig.github.api("acme", "DELETE", &format!("/issues/comments/{}", receipt.data["id"]), Value::Null).await;
+    let deleted = voice.post(&first, &call(Value::Null), &attempt()).await;
+    assert_eq!(deleted, Err(Fault::refused("the comment to be edited has been deleted")));
+}

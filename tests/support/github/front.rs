@@ -1,6 +1,6 @@
 //! The door that Steward knocks on. It records, checks and, when told to, misbehaves.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use axum::body::{Body, Bytes};
@@ -12,6 +12,7 @@ use sha2::{Digest, Sha256};
 use tokio::sync::oneshot;
 
 use super::store::{Answer, BOT, Caller, Store, text};
+use super::uploads::Upload;
 use super::{WEBHOOK_SECRET, contract};
 use crate::support::{server, unique};
 
@@ -32,6 +33,8 @@ pub struct Notes {
     pub traps: Vec<Trap>,
     pub installation_tokens: HashSet<String>,
     pub not_modified: usize,
+    /// By path.
+    pub uploads: HashMap<String, Upload>,
     pub webhook_url: Option<String>,
     /// The status of each webhook's answer, or 0 for none.
     pub deliveries: Vec<u16>,
@@ -89,7 +92,11 @@ pub async fn api(
     // In a task of its own, so that a caller who dies does not undo it.
     let effect = || tokio::spawn(front.clone().serve(header("authorization").into(), request, target));
     let Some(trap) = trap else {
-        return front.respond(effect().await.unwrap(), method == Method::GET, header("if-none-match"));
+        let mut answer = effect().await.unwrap();
+        if header("accept").contains("html") {
+            answer.body["body_html"] = front.render(text(&answer.body["body"])).into();
+        }
+        return front.respond(answer, method == Method::GET, header("if-none-match"));
     };
     if trap.takes_effect {
         effect().await.unwrap();

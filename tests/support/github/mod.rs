@@ -8,6 +8,7 @@ mod contract;
 mod front;
 mod people;
 mod store;
+mod uploads;
 
 use std::sync::Arc;
 
@@ -46,7 +47,10 @@ impl GitHub {
             notes: Default::default(),
             http,
         });
-        let routes = axum::Router::new().route("/relay", post(front::relay)).fallback(front::api);
+        let routes = axum::Router::new()
+            .route("/relay", post(front::relay))
+            .route("/user-attachments/{*path}", axum::routing::get(uploads::serve))
+            .fallback(front::api);
         let routes = routes.with_state(front.clone());
         let server = tokio::spawn(async { axum::serve(listener, routes).await.unwrap() });
         let github = Self { repo, front, server };

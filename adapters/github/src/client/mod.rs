@@ -43,6 +43,7 @@ struct Request<'a> {
     /// The path and query, from the origin.
     target: String,
     body: Option<Value>,
+    accept: &'static str,
     etag: Option<HeaderValue>,
     /// Whether it changes anything, so that a lost answer leaves doubt.
     writes: bool,
@@ -53,7 +54,8 @@ struct Request<'a> {
 
 impl Request<'_> {
     fn new(method: Method, target: String, body: Option<Value>) -> Self {
-        Self { method, target, body, etag: None, writes: false, attempt: None, follows: false }
+        let accept = "application/vnd.github+json";
+        Self { method, target, body, accept, etag: None, writes: false, attempt: None, follows: false }
     }
 
     /// For when it may have arrived, and no outcome came back.
@@ -204,7 +206,7 @@ impl Client {
 async fn exchange(octocrab: &Octocrab, bearer: &Bearer, request: &Request<'_>) -> Result<Reply, Fault> {
     let mut builder = (http::Request::builder().method(&request.method).uri(&request.target))
         .header(header::AUTHORIZATION, &bearer.header)
-        .header(header::ACCEPT, "application/vnd.github+json")
+        .header(header::ACCEPT, request.accept)
         .header("x-github-api-version", "2022-11-28");
     if let Some(etag) = &request.etag {
         builder = builder.header(header::IF_NONE_MATCH, etag);
@@ -236,6 +238,6 @@ fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn
 }
 
 /// The innermost cause, which is the one that says what went wrong.
-fn cause(error: &(dyn Error + 'static)) -> String {
+pub fn cause(error: &(dyn Error + 'static)) -> String {
     causes(error).last().unwrap_or(error).to_string()
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Mutex;
 
-use http::{Method, header};
+use http::{HeaderValue, Method, header};
 use serde_json::{Value, json};
 use steward_api::{Attempt, Fault};
 
@@ -114,6 +114,18 @@ impl<'a> Remote<'a> {
     /// Reads a path within the repository.
     pub async fn get(&self, path: &str) -> Result<Value, Failure> {
         Ok(self.client.read(self.actor(), self.request(Method::GET, path, None), self.cache).await?.body)
+    }
+
+    /// The `body` of what is at this path, as GitHub renders it.
+    pub async fn html(&self, path: &str) -> Result<String, Failure> {
+        let request =
+            Request { accept: "application/vnd.github.html+json", ..self.request(Method::GET, path, None) };
+        Ok(text(&self.client.call(self.actor(), request).await?.body["body_html"]).into())
+    }
+
+    /// The Authorization header for this repository.
+    pub async fn authorization(&self) -> Result<HeaderValue, Failure> {
+        Ok(self.client.bearer(self.actor()).await?.header)
     }
 
     /// The repository itself, under whatever name it has now.

@@ -122,6 +122,19 @@ impl Change {
         Some(text(&self.subject()["body"])).filter(|body| writes && !body.trim().is_empty())
     }
 
+    /// Where the API has that text, within the repository.
+    pub fn path_of_writing(&self) -> String {
+        let [id, number] =
+            [&self.subject()["id"], &self.thread()["number"]].map(|it| it.as_u64().unwrap_or_default());
+        match self.family {
+            Family::Comment => format!("/issues/comments/{id}"),
+            Family::ReviewComment => format!("/pulls/comments/{id}"),
+            Family::Review => format!("/pulls/{number}/reviews/{id}"),
+            Family::Pull => format!("/pulls/{number}"),
+            _ => format!("/issues/{number}"),
+        }
+    }
+
     pub fn time(&self) -> Time {
         let subject = self.subject();
         let stated = match (self.family, self.action()) {

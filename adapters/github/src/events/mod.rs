@@ -45,7 +45,7 @@ pub async fn event(github: &GitHub, change: Change) -> Result<Event, Fault> {
     let quotable = opener["id"] == change.payload["sender"]["id"]
         || github.author(repo, opener).await?.standing != Standing::Outsider;
     let resource = number.map_or_else(|| repo.to_string(), |number| repo.thread(number));
-    let message = match change.writing() {
+    let mut message = match change.writing() {
         Some(body) => Some(Message {
             edited: change.edited,
             reference: json!(reference(&change)),
@@ -53,6 +53,12 @@ pub async fn event(github: &GitHub, change: Change) -> Result<Event, Fault> {
         }),
         None => None,
     };
+    if let (Some(message), Some(author)) = (&mut message, &author)
+        && author.standing != Standing::Own
+        && mentions_the_bot(message)
+    {
+        message.attachments = github.attachments(&change, author, &message.text).await;
+    }
     Ok(Event {
         key: change.key(),
         kind: match change.family {
@@ -71,6 +77,13 @@ pub async fn event(github: &GitHub, change: Change) -> Result<Event, Fault> {
         echo: None,
         data: data(change.payload),
     })
+}
+
+fn mentions_the_bot(message: &Message) -> bool {
+    let words = message.fresh.split(|c: char| !c.is_alphanumeric() && !"@-_".contains(c));
+    words
+        .map(|word| word.trim_matches('_'))
+        .any(|word| message.handles.iter().any(|it| it.eq_ignore_ascii_case(word)))
 }
 
 async fn sender(github: &GitHub, change: &Change) -> Result<Author, Fault> {

@@ -44,7 +44,8 @@ impl Operation for Comment {
     }
 
     async fn perform(&self, github: &GitHub, call: &Call, attempt: &Attempt) -> Result<Receipt, Fault> {
-        github.comment(&self.repo, self.number, markdown::body(&call.marker, &self.body), attempt).await
+        let body = markdown::body(&call.marker, Some(&call.actor), &self.body);
+        github.comment(&self.repo, self.number, body, attempt).await
     }
 
     async fn observe(&self, github: &GitHub, call: &Call) -> Result<Seen, Fault> {
@@ -176,7 +177,8 @@ impl Operation for OpenIssue {
 
     async fn perform(&self, github: &GitHub, call: &Call, attempt: &Attempt) -> Result<Receipt, Fault> {
         let title = without_mentions(&one_line(self.title.trim()));
-        let issue = json!({ "title": title, "body": markdown::body(&call.marker, &self.body) });
+        let issue =
+            json!({ "title": title, "body": markdown::body(&call.marker, Some(&call.actor), &self.body) });
         Ok(receipt(
             &github.client.at(&self.repo).write(Method::POST, "/issues", Some(issue), Some(attempt)).await?,
         ))
