@@ -52,6 +52,11 @@ impl Address {
         domain == other_domain && tag.is_some_and(|tag| tag.is_empty() || tag.starts_with('+'))
     }
 
+    /// As it may be stored: without a reply token.
+    pub fn shown(&self) -> String {
+        text::line(self).replace("+[token]@", "@")
+    }
+
     pub fn account(&self) -> Account {
         Account { channel: CHANNEL.into(), id: self.0.clone(), name: self.0.clone() }
     }

@@ -1,6 +1,7 @@
 //! The configured mailboxes, checked and ready for use.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -13,6 +14,7 @@ use crate::address::Address;
 use crate::config::{Config, Server};
 use crate::login::Login;
 use crate::sender::Verifier;
+use crate::text;
 
 const DEFAULT_MAX_MEGABYTES: u8 = 25;
 
@@ -32,6 +34,7 @@ pub struct Mailbox {
     pub token_suffices: bool,
     pub verifier: Verifier,
     pub max_bytes: usize,
+    pub attachment_limit: usize,
 }
 
 impl Mailbox {
@@ -61,7 +64,19 @@ impl Mailbox {
             token_suffices: config.token_suffices,
             verifier: Verifier::new(config.authentication_results, config.dns, config.dkim_keys)?,
             max_bytes: usize::from(config.max_megabytes.map_or(DEFAULT_MAX_MEGABYTES, Into::into)) << 20,
+            attachment_limit: host.attachment_limit,
         })
+    }
+
+    /// The display name for what this agent says.
+    pub fn signature(&self, speaker: Option<&str>) -> String {
+        let speaker = speaker.filter(|speaker| *speaker != self.bot);
+        speaker.map_or_else(|| self.bot.clone(), |speaker| format!("{speaker} via {}", self.bot))
+    }
+
+    /// The keyword on mail that a tool has taken out of the followed folder.
+    pub fn moved_mark(&self) -> String {
+        format!("Steward-{}", self.name)
     }
 
     pub fn receives(&self, address: &Address) -> bool {
@@ -70,7 +85,7 @@ impl Mailbox {
 }
 
 fn read_roots(file: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
-    let problem = |cause: &dyn std::fmt::Display| format!("`ca_file` {}: {cause}", file.display());
+    let problem = |cause: &dyn fmt::Display| format!("`ca_file` {}: {cause}", file.display());
     let roots = CertificateDer::pem_file_iter(file).and_then(Iterator::collect::<Result<Vec<_>, _>>);
     let roots = roots.map_err(|error| problem(&error))?;
     match RootCertStore::empty().add_parsable_certificates(roots.clone()) {
@@ -118,6 +133,15 @@ impl Mailboxes {
 
     pub fn named(&self, name: &str) -> Result<&Arc<Mailbox>, String> {
         let found = self.iter().find(|mailbox| mailbox.name == name);
-        found.ok_or_else(|| format!("the thread's mailbox, [email.{name}], is not configured"))
+        found.ok_or_else(|| {
+            format!("the mailbox [email.{}] is not configured; there is {self}", text::line(name))
+        })
+    }
+}
+
+impl fmt::Display for Mailboxes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let each = self.iter().map(|mailbox| format!("{} ({})", mailbox.name, mailbox.address));
+        f.write_str(&each.collect::<Vec<_>>().join(", "))
     }
 }

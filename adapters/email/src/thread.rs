@@ -99,7 +99,7 @@ impl fmt::Display for MailPlace {
 /// What an answer needs of the mail that it answers: a message's `reference`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Parent {
-    pub subject: String,
+    subject: String,
     /// The thread's ids without their angle brackets, oldest first and its own last.
     ids: Vec<String>,
 }
@@ -112,9 +112,18 @@ impl Parent {
         Self { subject, ids }
     }
 
+    pub fn reply_subject(&self) -> String {
+        as_reply(&self.subject)
+    }
+
     /// Those ids that can be written in a header, with their angle brackets.
     pub fn references(&self) -> Vec<String> {
         let fits = |id: &&String| id.bytes().all(|byte| byte.is_ascii_graphic() && !b"<>".contains(&byte));
         self.ids.iter().filter(fits).map(|id| format!("<{id}>")).collect()
     }
+}
+
+pub fn as_reply(subject: &str) -> String {
+    let already = subject.get(..3).is_some_and(|start| start.eq_ignore_ascii_case("re:"));
+    if already { subject.into() } else { format!("Re: {subject}") }
 }

@@ -1,18 +1,21 @@
 //! The email channel against Postfix and Dovecot.
 
+mod attachments;
 mod config;
 mod login;
 mod receiving;
 mod requests;
 mod senders;
 mod sending;
+mod sorting;
+mod tools;
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde::Deserialize;
 use serde_json::Value;
-use steward_api::{Card, Channel, Event, Fault, Host, Place, Post, Receipt, Standing};
+use steward_api::{Card, Channel, Event, Fault, Host, Place, Post, Receipt, Standing, Tool};
 use tokio::task::JoinHandle;
 
 use crate::support::eventually;
@@ -102,7 +105,15 @@ impl Bot {
     }
 
     async fn send(&self, args: Value) -> Result<Receipt, Fault> {
-        self.channel.tools[0].perform(&call(args), &attempt()).await
+        self.perform("send", args).await
+    }
+
+    fn tool(&self, verb: &str) -> &dyn Tool {
+        &**self.channel.tools.iter().find(|tool| tool.spec().name == format!("email.{verb}")).unwrap()
+    }
+
+    async fn perform(&self, verb: &str, args: Value) -> Result<Receipt, Fault> {
+        self.tool(verb).perform(&call(args), &attempt()).await
     }
 }
 

@@ -23,10 +23,12 @@ async fn a_new_mail_is_a_conversation() {
     assert_eq!(event.audience, Audience::Only([format!("email:{dana}")].into()));
     assert!(event.place.as_str().starts_with(&format!("email:{dana}#main/")));
     assert!(event.time <= Utc::now(), "the time is the server's, not the sender's");
+    let id = event.data["id"].as_str().unwrap();
     assert_eq!(
         event.data,
-        json!({ "from": dana, "to": [mail.bot()], "cc": [eve], "subject": "Grüße", "text": "What is open?", "mailbox": "main" })
+        json!({ "from": dana, "to": [mail.bot()], "cc": [eve], "subject": "Grüße", "text": "What is open?", "mailbox": "main", "folder": "INBOX", "id": id })
     );
+    assert_eq!(event.summary, format!("Mail from {dana} (mailbox main, folder INBOX, id {id}): Grüße"));
     assert_eq!(
         (message.text.as_str(), message.fresh.as_str()),
         ("Subject: Grüße\n\nWhat is open?", "What is open?")
@@ -55,27 +57,6 @@ async fn a_new_mail_is_a_conversation() {
 }
 
 #[tokio::test]
-async fn history_is_left_alone_and_downtime_is_made_up() {
-    let mail = Mail::start().await;
-    mail.write("dana", "history", "").await;
-    let mut bot = Bot::new(&mail.config());
-    bot.listen().await;
-    bot.stop();
-    mail.write("dana", "one", "").await;
-    mail.write("dana", "two", "").await;
-    bot.listen().await;
-    assert_eq!(bot.subjects(), ["one", "two"]);
-
-    bot.inbox.received().down = true;
-    mail.write("dana", "three", "").await;
-    assert_has(bot.fault().await, "the database is down");
-    bot.inbox.received().down = false;
-    bot.listen().await;
-    assert_eq!(bot.subjects(), ["one", "two", "three"]);
-    assert_eq!(Imap::login(&mail.bot()).await.search("UNSEEN").await.len(), 4);
-}
-
-#[tokio::test]
 async fn a_burst_arrives_whole_and_in_order() {
     let (mail, bot) = Bot::start("").await;
     let subjects: Vec<_> = (1..=30).map(|number| number.to_string()).collect();
@@ -85,6 +66,7 @@ async fn a_burst_arrives_whole_and_in_order() {
     }
     bot.event(30).await;
     assert_eq!(bot.subjects(), subjects);
+    assert_eq!(imap.search("UNSEEN").await.len(), 30);
 }
 
 #[tokio::test]

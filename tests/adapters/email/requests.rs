@@ -1,7 +1,7 @@
 use serde_json::Value;
-use steward_api::{Event, Fault, Post, Proof};
+use steward_api::{Card, Event, Fault, Post, Proof};
 
-use super::{Bot, TOKEN, answer, assert_has, request, standing};
+use super::{Bot, TOKEN, answer, assert_has, notice, request, standing};
 use crate::support::mail::Imap;
 use crate::support::seam::{attempt, call};
 use crate::support::unique;
@@ -18,7 +18,7 @@ fn assert_answers(event: &Event, words: &str) {
 }
 
 #[track_caller]
-fn assert_no_token(text: String) {
+pub fn assert_no_token(text: String) {
     assert!(![&TOKEN[..8], &TOKEN[18..]].iter().any(|part| text.to_lowercase().contains(part)), "{text}");
 }
 
@@ -132,4 +132,22 @@ async fn a_request_that_nobody_could_answer_is_not_sent() {
         bot.post(&request).await,
         Err(Fault::refused("A-17 cannot be asked by mail without a reply token"))
     );
+}
+
+#[tokio::test]
+async fn a_question_is_answered_by_a_plain_reply() {
+    let (mail, bot) = Bot::start("").await;
+    let card = Some(Card { id: "X-9".into(), choices: vec![], token: Some(TOKEN.into()) });
+    bot.post(&Post { card, ..notice(&mail.address("dana"), "Which version for [A-17]?") }).await.unwrap();
+    let letter = mail.next("dana").await;
+    assert_eq!(letter.subject, "Which version for? [X-9]");
+    assert!(
+        letter.text.trim_end().ends_with("To answer, reply to this mail.")
+            && !letter.html.contains("mailto:")
+    );
+    assert_no_token(format!("{letter:?}"));
+
+    mail.reply("dana", &letter, "Take 2.4").await;
+    let message = bot.event(1).await.message.unwrap();
+    assert_eq!((message.card.as_deref(), message.fresh.as_str()), (Some("X-9"), "Take 2.4"));
 }

@@ -2,11 +2,9 @@ use std::time::Instant;
 
 use serde_json::{Value, json};
 use steward_api::{Attempt, Fault, Post};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::{TcpListener, TcpStream};
 
 use super::{Bot, assert_has, notice};
-use crate::support::mail::{Mail, setting};
+use crate::support::mail::{Mail, Relay};
 use crate::support::seam::{attempt, call};
 
 async fn sender() -> (Mail, Bot) {
@@ -36,6 +34,7 @@ async fn the_tool_sends_what_its_preview_shows() {
         let letter = mail.next(who).await;
         assert_eq!((letter.subject.as_str(), letter.text.trim_end()), (subject, body));
         assert_eq!(letter.to, [dana.as_str(), &lee]);
+        assert_eq!(letter.name, "release via steward");
         assert_eq!(receipt.data["message_id"], letter.message_id);
         assert_has(&letter.html, "&lt;script&gt;");
         assert!(!letter.html.contains("<img"));
@@ -112,43 +111,23 @@ async fn a_failure_says_whether_to_try_again_and_nothing_leaves() {
     assert_eq!(mail.inbox("dana").await.len(), 1);
 }
 
-/// Passes one connection on to Postfix, and cuts it at the first answer after this many bytes were sent.
-async fn cutting_after(limit: usize) -> String {
-    let socket = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let smtp = format!("smtp = 'smtp://{}'", socket.local_addr().unwrap());
-    tokio::spawn(async move {
-        let mut client = socket.accept().await.unwrap().0;
-        let mut server = TcpStream::connect(format!("127.0.0.1:{}", setting("SMTP"))).await.unwrap();
-        let (mut up, mut down, mut sent) = ([0; 4096], [0; 4096], 0);
-        loop {
-            tokio::select! {
-                Ok(count @ 1..) = client.read(&mut up) => {
-                    sent += count;
-                    server.write_all(&up[..count]).await.unwrap();
-                }
-                Ok(count) = server.read(&mut down) => match count {
-                    1.. if sent <= limit => client.write_all(&down[..count]).await.unwrap(),
-                    _ => return,
-                }
-            }
-        }
-    });
-    smtp
-}
-
 #[tokio::test]
 async fn a_send_cut_after_the_data_is_unknown_and_a_second_copy_has_the_same_id() {
     let (mail, bot) = sender().await;
     let (post, call) = (notice(&mail.address("dana"), &"A long notice.\n".repeat(1000)), call(Value::Null));
-    let send = async |bot: Bot| bot.channel.voice.unwrap().post(&post, &call, &attempt()).await;
-
-    let early = send(Bot::new(&mail.config_with(&cutting_after(0).await))).await;
-    assert!(matches!(early, Err(Fault::Retry { .. })), "{early:?}");
-    let late = send(Bot::new(&mail.config_with(&cutting_after(10_000).await))).await;
+    let (relay, attempt) = (Relay::start().await, attempt());
+    let relayed = Bot::new(&mail.config_with(&relay.setting())).channel.voice.unwrap();
+    let withheld = relay.withhold_verdict();
+    let (late, ()) = tokio::join!(relayed.post(&post, &call, &attempt), async {
+        withheld.await;
+        drop(relay);
+    });
     assert!(matches!(late, Err(Fault::Unknown(_))), "{late:?}");
+    let early = relayed.post(&post, &call, &attempt).await;
+    assert!(matches!(early, Err(Fault::Retry { .. })), "{early:?}");
     let first = mail.next("dana").await;
 
-    send(bot).await.unwrap();
+    bot.channel.voice.unwrap().post(&post, &call, &attempt).await.unwrap();
     assert_eq!(mail.next("dana").await.message_id, first.message_id);
     assert_has(first.message_id, &call.marker);
 }

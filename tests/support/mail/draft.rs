@@ -24,6 +24,8 @@ pub struct Draft {
     to: String,
     headers: Vec<(String, String)>,
     body: String,
+    /// Each with its headers.
+    parts: Vec<String>,
     signer: Option<&'static str>,
     signed: &'static [&'static str],
     limits_length: bool,
@@ -48,6 +50,7 @@ impl Draft {
             to,
             headers,
             body,
+            parts: Vec::new(),
             signer: Some(DOMAIN),
             signed: USUALLY_SIGNED,
             limits_length: false,
@@ -59,6 +62,26 @@ impl Draft {
         self.headers.retain(|(it, _)| it != name);
         self.headers.push((name.into(), value.into()));
         self
+    }
+
+    pub fn attach(self, name: &str, media_type: &str, bytes: &[u8]) -> Self {
+        self.part(
+            &format!("Content-Type: {media_type}\r\nContent-Disposition: attachment; filename=\"{name}\""),
+            bytes,
+        )
+    }
+
+    /// A picture within the text.
+    pub fn embed(self, name: &str, bytes: &[u8]) -> Self {
+        self.part(&format!("Content-Type: image/png; name={name}\r\nContent-ID: <{name}>"), bytes)
+    }
+
+    fn part(mut self, headers: &str, bytes: &[u8]) -> Self {
+        let line = |bytes: &[u8]| bytes.iter().map(|byte| format!("={byte:02X}")).collect::<String>();
+        let encoded = bytes.chunks(24).map(line).collect::<Vec<_>>().join("=\r\n");
+        self.parts
+            .push(format!("{headers}\r\nContent-Transfer-Encoding: quoted-printable\r\n\r\n{encoded}\r\n"));
+        self.header("Content-Type", "multipart/mixed; boundary=part")
     }
 
     pub fn unsigned(self) -> Self {
@@ -82,7 +105,13 @@ impl Draft {
     pub fn raw(&self) -> String {
         let headers: String =
             self.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
-        let body: String = self.body.lines().map(|line| format!("{line}\r\n")).collect();
+        let mut body: String = self.body.lines().map(|line| format!("{line}\r\n")).collect();
+        if !self.parts.is_empty() {
+            let parts = self.parts.join("--part\r\n");
+            body = format!(
+                "--part\r\nContent-Type: text/plain; charset=utf-8\r\n\r\n{body}--part\r\n{parts}--part--\r\n"
+            );
+        }
         let mail = format!("{headers}\r\n{body}");
         let Some(domain) = self.signer else { return mail };
         let key = PrivateKeyDer::from_pem_file(setting("DKIM_KEY")).unwrap();

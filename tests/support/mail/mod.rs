@@ -10,6 +10,7 @@
 
 mod draft;
 mod letter;
+mod relay;
 mod wire;
 
 use std::collections::BTreeMap;
@@ -17,6 +18,7 @@ use std::sync::Mutex;
 
 pub use draft::Draft;
 pub use letter::Letter;
+pub use relay::Relay;
 pub use wire::Imap;
 
 use super::{eventually, server, unique};
@@ -88,9 +90,14 @@ impl Mail {
 
     /// All that this person has received so far, oldest first.
     pub async fn inbox(&self, who: &str) -> Vec<Letter> {
+        self.folder(who, "INBOX").await
+    }
+
+    /// What lies in one of their folders, by its name as IMAP writes it.
+    pub async fn folder(&self, who: &str, folder: &str) -> Vec<Letter> {
         let mut imap = Imap::login(&self.address(who)).await;
         let mut letters = Vec::new();
-        for uid in imap.search("ALL").await {
+        for uid in imap.search_in(folder, "ALL").await {
             letters.push(Letter::parse(&imap.fetch(uid).await));
         }
         letters

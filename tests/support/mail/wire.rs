@@ -69,7 +69,11 @@ impl Imap {
 
     /// The UIDs in the inbox that match, in order of arrival.
     pub async fn search(&mut self, criteria: &str) -> Vec<u32> {
-        self.run("EXAMINE INBOX").await;
+        self.search_in("INBOX", criteria).await
+    }
+
+    pub async fn search_in(&mut self, folder: &str, criteria: &str) -> Vec<u32> {
+        self.run(&format!("EXAMINE {folder}")).await;
         let answer = self.run(&format!("UID SEARCH {criteria}")).await;
         let found = answer.lines.iter().find_map(|line| line.strip_prefix("* SEARCH")).unwrap();
         found.split_whitespace().map(|uid| uid.parse().unwrap()).collect()

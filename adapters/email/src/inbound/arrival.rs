@@ -1,8 +1,5 @@
 //! What a fetched mail becomes for the core: an event, or a skip with its reason.
 
-use std::sync::Arc;
-
-use chrono::{DateTime, Utc};
 use mail_parser::MessageParser;
 use serde_json::json;
 use sha2::{Digest, Sha256};
@@ -10,6 +7,7 @@ use steward_api::{Arrival, Audience, Author, Echo, Event, Standing, Trust};
 
 use super::letter::{self, Incoming, Letter};
 use crate::address::Address;
+use crate::imap::Stored;
 use crate::mailbox::{Mailbox, Mailboxes};
 use crate::sender::{self, Verdict};
 use crate::text;
@@ -21,28 +19,30 @@ pub enum Outcome {
     Unsettled(Arrival),
 }
 
-/// A mail as the server handed it over.
+/// A mail, and where it lies.
 pub struct Delivery<'a> {
     pub mailbox: &'a Mailbox,
-    /// All of it, or the start of one that is too large.
-    pub raw: Arc<[u8]>,
-    pub arrived: DateTime<Utc>,
+    pub folder: &'a str,
+    pub mail: Stored,
 }
 
 impl Delivery<'_> {
     pub async fn read(&self, all: &Mailboxes) -> Outcome {
-        let raw = self.raw.clone();
-        // On a thread of its own, a large mail stalls no other work, and one that panics is only skipped.
-        let read = tokio::task::spawn_blocking(move || Incoming::read(&raw)).await;
-        match read.unwrap_or_else(|_| Err("reading it failed".into())) {
+        if !self.mail.whole {
+            let why = format!("it is larger than {} MiB (`max_megabytes`)", self.mailbox.max_bytes >> 20);
+            return Outcome::Settled(self.skip(&why));
+        }
+        let limit = self.mailbox.attachment_limit;
+        match self.mail.parse(move |raw| Incoming::read(raw, limit)).await {
             Ok(Incoming::Letter(letter)) => self.authenticate(&letter, all).await,
             Ok(Incoming::Bounce { of, diagnosis }) => Outcome::Settled(self.bounced(of, diagnosis).into()),
             Err(why) => Outcome::Settled(self.skip(&why)),
         }
     }
 
-    pub fn skip(&self, why: &str) -> Arrival {
-        let headers = MessageParser::new().parse_headers(&*self.raw).filter(|mail| !mail.parts.is_empty());
+    fn skip(&self, why: &str) -> Arrival {
+        let headers =
+            MessageParser::new().parse_headers(&*self.mail.raw).filter(|mail| !mail.parts.is_empty());
         let from = headers.and_then(|mail| letter::sender(&mail).ok());
         let from = from.map(|from| format!(" from {}", text::line(from))).unwrap_or_default();
         Arrival::Skip {
@@ -56,7 +56,7 @@ impl Delivery<'_> {
         if all.iter().any(|mailbox| mailbox.address == letter.from) {
             return Outcome::Settled(event(Standing::Own, true));
         }
-        match sender::verify(self.mailbox, letter, &self.raw, self.arrived).await {
+        match sender::verify(self.mailbox, letter, &self.mail.raw, self.mail.arrived).await {
             Verdict::Proven { covers_message_id } => {
                 Outcome::Settled(event(Standing::Outsider, covers_message_id))
             }
@@ -68,25 +68,30 @@ impl Delivery<'_> {
     fn received(&self, letter: &Letter, standing: Standing, with_message_id: bool) -> Event {
         let (mailbox, account) = (self.mailbox, letter.from.account());
         let thread = Some((mailbox.name.clone(), letter.thread.clone()));
-        let shown = |address: &Address| text::line(address).replace("+[token]@", "@");
-        let all_shown = |addresses: &[Address]| addresses.iter().map(shown).collect::<Vec<_>>();
+        let (from, id, folder) = (letter.from.shown(), self.mail.id().to_string(), self.folder);
+        let all_shown = |addresses: &[Address]| addresses.iter().map(Address::shown).collect::<Vec<_>>();
         Event {
             key: self.key(&letter.identity(with_message_id)),
             kind: "email.received".into(),
-            time: self.arrived,
+            time: self.mail.arrived,
             place: MailPlace { correspondent: letter.from.clone(), thread }.place(),
             audience: Audience::only([&account]),
             resource: letter.from.resource(),
             author: Some(Author { account, standing }),
             trust: Trust::Stranger,
-            summary: format!("Mail from {}: {}", shown(&letter.from), letter.subject),
+            summary: format!(
+                "Mail from {from} (mailbox {}, folder {folder}, id {id}): {}",
+                mailbox.name, letter.subject
+            ),
             data: json!({
-                "from": shown(&letter.from),
+                "from": from,
                 "to": all_shown(&letter.to),
                 "cc": all_shown(&letter.cc),
                 "subject": letter.subject,
                 "text": letter.text,
                 "mailbox": mailbox.name,
+                "folder": folder,
+                "id": id,
             }),
             message: Some(letter.message(vec![format!("@{}", mailbox.bot)], mailbox.token_suffices)),
             invitation: None,
@@ -100,7 +105,7 @@ impl Delivery<'_> {
         Event {
             key: self.key_of_bytes(),
             kind: "email.bounced".into(),
-            time: self.arrived,
+            time: self.mail.arrived,
             place: MailPlace { correspondent: address.clone(), thread: Some((name.clone(), of.thread)) }
                 .place(),
             audience: Audience::Team,
@@ -121,6 +126,6 @@ impl Delivery<'_> {
     }
 
     fn key_of_bytes(&self) -> String {
-        self.key(&hex::encode(Sha256::digest(&self.raw)))
+        self.key(&hex::encode(Sha256::digest(&self.mail.raw)))
     }
 }

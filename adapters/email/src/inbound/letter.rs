@@ -8,8 +8,9 @@ use mail_parser::{HeaderValue, MessageParser};
 use regex::bytes::Regex;
 use serde_json::json;
 use sha2::{Digest, Sha256};
-use steward_api::{Message, Proof};
+use steward_api::{Attachment, Message, Proof};
 
+use super::attachments;
 use crate::address::Address;
 use crate::thread::{OwnId, Parent, ThreadId};
 use crate::{reading, text, token};
@@ -39,7 +40,7 @@ pub enum Incoming {
     },
 }
 
-/// A mail that a person wrote. Only `tokens` and the recipients hold reply tokens.
+/// A mail with one sender. Only `tokens` and the recipients hold reply tokens.
 pub struct Letter {
     pub from: Address,
     pub to: Vec<Address>,
@@ -48,10 +49,13 @@ pub struct Letter {
     pub subject: String,
     pub text: String,
     pub thread: ThreadId,
+    pub attachments: Vec<Attachment>,
+    /// No person is taken to have written it.
+    pub automatic: bool,
+    pub parent: Parent,
     fresh: String,
     card: Option<String>,
     tokens: Vec<String>,
-    parent: Parent,
     message_id: String,
     /// Of the vital headers and the body.
     digest: Sha256,
@@ -65,16 +69,8 @@ pub struct Letter {
 
 impl Incoming {
     /// Fails with the reason to skip it.
-    pub fn read(raw: &[u8]) -> Result<Self, String> {
-        let raw = raw.strip_prefix("\u{feff}".as_bytes()).unwrap_or(raw).trim_ascii_start();
-        if PART.find_iter(raw).nth(MAX_PARTS).is_some() {
-            return Err(format!("it has more than {MAX_PARTS} parts"));
-        }
-        let mail = MessageParser::new().parse(raw).filter(|mail| !mail.parts.is_empty());
-        let mail = mail.ok_or("it cannot be read as a mail")?;
-        if mail.headers().len() > MAX_HEADERS {
-            return Err(format!("it has more than {MAX_HEADERS} headers"));
-        }
+    pub fn read(raw: &[u8], attachment_limit: usize) -> Result<Self, String> {
+        let mail = parse(raw)?;
         let contents = reading::read(&mail);
         if let Some(bounce) = &contents.bounce {
             let diagnosis = text::line(&bounce.diagnosis);
@@ -87,12 +83,35 @@ impl Incoming {
         if let Some(why) = &contents.automatic {
             return Err(format!("it is automatic: {}", text::line(why)));
         }
-        Letter::new(&mail, contents).map(|letter| Self::Letter(Box::new(letter)))
+        Letter::new(&mail, contents, attachment_limit).map(|letter| Self::Letter(Box::new(letter)))
     }
 }
 
+fn parse(raw: &[u8]) -> Result<mail_parser::Message<'_>, String> {
+    let raw = raw.strip_prefix("\u{feff}".as_bytes()).unwrap_or(raw).trim_ascii_start();
+    if PART.find_iter(raw).nth(MAX_PARTS).is_some() {
+        return Err(format!("it has more than {MAX_PARTS} parts"));
+    }
+    let mail = MessageParser::new().parse(raw).filter(|mail| !mail.parts.is_empty());
+    let mail = mail.ok_or("it cannot be read as a mail")?;
+    if mail.headers().len() > MAX_HEADERS {
+        return Err(format!("it has more than {MAX_HEADERS} headers"));
+    }
+    Ok(mail)
+}
+
 impl Letter {
-    fn new(mail: &mail_parser::Message<'_>, contents: reading::Contents) -> Result<Self, String> {
+    /// Reads automatic mail too.
+    pub fn read(raw: &[u8], attachment_limit: usize) -> Result<Self, String> {
+        let mail = parse(raw)?;
+        Self::new(&mail, reading::read(&mail), attachment_limit)
+    }
+
+    fn new(
+        mail: &mail_parser::Message<'_>,
+        contents: reading::Contents,
+        attachment_limit: usize,
+    ) -> Result<Self, String> {
         let from = sender(mail)?;
         let subject = text::flat(mail.subject().unwrap_or_default());
         // Delivered-To and its like repeat the envelope, which no signature covers.
@@ -120,6 +139,8 @@ impl Letter {
                 .and_then(|date| DateTime::from_timestamp(date.to_timestamp(), 0)),
             text: text::safe(&contents.text, &tokens, MAX_TEXT_BYTES),
             fresh: text::safe(fresh.unwrap_or_default(), &tokens, MAX_TEXT_BYTES),
+            attachments: attachments::of(mail, &tokens, attachment_limit),
+            automatic: contents.automatic.is_some(),
             card: contents.card,
             parent: Parent::new(subject.clone(), ids),
             subject,
@@ -148,7 +169,7 @@ impl Letter {
 
     pub fn message(&self, handles: Vec<String>, token_suffices: bool) -> Message {
         Message {
-            attachments: Vec::new(),
+            attachments: self.attachments.clone(),
             text: format!("Subject: {}\n\n{}", self.subject, self.text),
             fresh: self.fresh.clone(),
             handles,

@@ -1,8 +1,8 @@
 //! From a folder on an IMAP server to the core's inbox.
 
 mod arrival;
+mod attachments;
 mod follower;
-mod imap;
 mod letter;
 
 pub use follower::Follower;

@@ -2,9 +2,8 @@
 
 mod html;
 mod outgoing;
-mod send;
 mod smtp;
 mod voice;
 
-pub use send::SendMail;
+pub use outgoing::{Body, Outgoing};
 pub use voice::Correspondence;

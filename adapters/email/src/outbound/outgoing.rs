@@ -1,5 +1,7 @@
 //! A mail on its way out.
 
+use std::error::Error;
+
 use lettre::message::header::{HeaderName, HeaderValue};
 use lettre::message::{Mailbox as Named, MultiPart};
 use serde_json::json;
@@ -46,26 +48,43 @@ impl Body {
 
 impl Outgoing<'_> {
     pub async fn send(self, call: &Call, attempt: &Attempt) -> Result<Receipt, Fault> {
-        let mail = self
-            .build(call)
-            .map_err(|error| Fault::Refused(format!("the mail cannot be written: {}", text::line(error))))?;
-        smtp::send(self.mailbox, &mail, attempt).await?;
+        let submitted = if self.references.is_empty() { "auto-generated" } else { "auto-replied" };
+        let automatic =
+            [("Auto-Submitted", submitted), ("X-Auto-Response-Suppress", "OOF, AutoReply, RN, NRN")];
+        smtp::send(self.mailbox, &self.build(call, &automatic).map_err(unwritable)?, attempt).await?;
         let to: Vec<_> = self.to.iter().map(Address::as_str).collect();
         let data = json!({ "message_id": self.id.header(&self.mailbox.address), "to": to });
         // It holds only what the caller wrote, so it narrows nobody's audience.
         Ok(Receipt { data, authors: Vec::new(), audience: Audience::Public })
     }
 
-    fn build(&self, call: &Call) -> Result<lettre::Message, Box<dyn std::error::Error>> {
-        let header = |name, value: &str| HeaderValue::new(HeaderName::new_from_ascii_str(name), value.into());
-        let submitted = if self.references.is_empty() { "auto-generated" } else { "auto-replied" };
+    /// For a person to send, and so not marked as automatic.
+    pub fn draft(&self, call: &Call) -> Result<String, Fault> {
+        Ok(String::from_utf8_lossy(&self.build(call, &[]).map_err(unwritable)?.formatted()).into())
+    }
+
+    /// All of it in a fence longer than any within, so that it shows as it was written.
+    pub fn shown(&self) -> String {
+        let Self { mailbox, to, subject, body, .. } = self;
+        let to = to.iter().map(Address::as_str).collect::<Vec<_>>().join(", ");
+        let mail = format!("From: {}\nTo: {to}\nSubject: {subject}\n\n{}", mailbox.address, body.text);
+        let fence = "`".repeat(mail.split(|c| c != '`').map(str::len).fold(2, usize::max) + 1);
+        format!("{fence}\n{mail}{fence}")
+    }
+
+    fn build(
+        &self,
+        call: &Call,
+        headers: &[(&'static str, &str)],
+    ) -> Result<lettre::Message, Box<dyn Error>> {
         let mut mail = lettre::Message::builder()
             .from(Named::new(Some(header_text(&self.name)), self.mailbox.address.as_str().parse()?))
             .subject(header_text(&self.subject))
             .date(call.sent_at.into())
-            .message_id(Some(self.id.header(&self.mailbox.address)))
-            .raw_header(header("Auto-Submitted", submitted))
-            .raw_header(header("X-Auto-Response-Suppress", "OOF, AutoReply, RN, NRN"));
+            .message_id(Some(self.id.header(&self.mailbox.address)));
+        for &(name, value) in headers {
+            mail = mail.raw_header(HeaderValue::new(HeaderName::new_from_ascii_str(name), value.into()));
+        }
         for recipient in &self.to {
             mail = mail.to(Named::new(None, recipient.as_str().parse()?));
         }
@@ -79,6 +98,10 @@ impl Outgoing<'_> {
         let html = format!("<!DOCTYPE html>\n<html><body>\n{}</body></html>\n", self.body.html);
         Ok(mail.multipart(MultiPart::alternative_plain_html(self.body.text.clone(), html))?)
     }
+}
+
+fn unwritable(error: Box<dyn Error>) -> Fault {
+    Fault::Refused(format!("the mail cannot be written: {}", text::line(error)))
 }
 
 /// On one line, and with nothing that a client would decode into other words than these.

@@ -9,7 +9,7 @@ use url::form_urlencoded::byte_serialize;
 use super::html::escape;
 use super::outgoing::{Body, Outgoing};
 use crate::mailbox::Mailboxes;
-use crate::thread::{MailPlace, OwnId, Parent};
+use crate::thread::{MailPlace, OwnId, Parent, as_reply};
 use crate::{text, token};
 
 /// Short enough that the tag after it survives clients that cut subjects at 255 characters.
@@ -33,8 +33,10 @@ impl Voice for Correspondence {
 
     async fn post(&self, post: &Post, call: &Call, attempt: &Attempt) -> Result<Receipt, Fault> {
         let mut mail = self.compose(post, &call.marker)?;
-        if let Some(card) = &post.card {
-            offer(&mut mail, card)?;
+        match &post.card {
+            Some(question) if question.choices.is_empty() => ask(&mut mail, &question.id),
+            Some(card) => offer(&mut mail, card)?,
+            None => {}
         }
         mail.send(call, attempt).await
     }
@@ -50,6 +52,9 @@ impl Voice for Correspondence {
 
 impl Correspondence {
     fn compose(&self, post: &Post, marker: &str) -> Result<Outgoing<'_>, Fault> {
+        if post.replaces.is_some() {
+            return Err(Fault::refused("a mail cannot be edited"));
+        }
         let MailPlace { correspondent, thread } = MailPlace::parse(&post.place).map_err(Fault::Refused)?;
         let (mailbox, id) = match thread {
             Some((name, thread)) => {
@@ -60,13 +65,10 @@ impl Correspondence {
         let parent = post.answering.clone().map(serde_json::from_value::<Parent>).transpose();
         let parent = parent.map_err(|_| Fault::refused("what the post answers is not a mail"))?;
         let subject = match &parent {
-            Some(parent) => as_reply(&parent.subject),
+            Some(parent) => parent.reply_subject(),
             None => text::clip(&title(post), MAX_TITLE_BYTES),
         };
-        let name = match post.speaker.as_ref().filter(|speaker| **speaker != mailbox.bot) {
-            Some(speaker) => format!("{speaker} via {}", mailbox.bot),
-            None => mailbox.bot.clone(),
-        };
+        let name = mailbox.signature(post.speaker.as_deref());
         let references = parent.as_ref().map(Parent::references).unwrap_or_default();
         let body = Body::of_markdown(&post.text)?;
         Ok(Outgoing { mailbox, id, name, to: vec![correspondent], reply_to: None, subject, references, body })
@@ -80,9 +82,17 @@ fn title(post: &Post) -> String {
     text::flat(&post.title.clone().unwrap_or_else(from_text))
 }
 
-fn as_reply(subject: &str) -> String {
-    let already = subject.get(..3).is_some_and(|start| start.eq_ignore_ascii_case("re:"));
-    if already { subject.into() } else { format!("Re: {subject}") }
+/// Any other tag would leave it open which card a reply is about.
+fn tag(mail: &mut Outgoing<'_>, tag: &str) {
+    mail.subject = format!("{} [{tag}]", text::clip(&token::untagged(&mail.subject), MAX_TITLE_BYTES));
+}
+
+/// Makes the mail a question, which any reply answers.
+fn ask(mail: &mut Outgoing<'_>, id: &str) {
+    const HOW: &str = "To answer, reply to this mail.";
+    tag(mail, id);
+    mail.body.text += &format!("\n{HOW}\n");
+    mail.body.html += &format!("<p>{HOW}</p>\n");
 }
 
 /// Makes the mail one that its recipient can decide by, with a reply or a link.
@@ -93,9 +103,7 @@ fn offer(mail: &mut Outgoing<'_>, card: &Card) -> Result<(), Fault> {
         token.ok_or_else(|| Fault::Refused(format!("{id} cannot be asked by mail without a reply token")))?;
     let mailbox = mail.mailbox;
     mail.reply_to = mailbox.address.tagged(token).filter(|_| mailbox.plus_addressing);
-    let tag = if mail.reply_to.is_some() { format!("[{id}]") } else { format!("[{id} {token}]") };
-    // Any other tag would leave it open which request a reply is about.
-    mail.subject = format!("{} {tag}", text::clip(&token::untagged(&mail.subject), MAX_TITLE_BYTES));
+    tag(mail, &if mail.reply_to.is_some() { id.clone() } else { format!("{id} {token}") });
 
     let encode = |text: &str| byte_serialize(text.as_bytes()).collect::<String>().replace('+', "%20");
     let address = encode(mail.reply_to.as_ref().unwrap_or(&mailbox.address).as_str()).replace("%40", "@");
