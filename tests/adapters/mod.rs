@@ -1,5 +1,7 @@
 //! Each adapter alone, against its servers.
 
+#[cfg(any(feature = "discord", feature = "email", feature = "github", feature = "matrix"))]
+mod contract;
 #[cfg(feature = "discord")]
 mod discord;
 #[cfg(feature = "email")]

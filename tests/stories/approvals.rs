@@ -32,7 +32,8 @@ async fn only_those_asked_decide_and_the_first_decision_stands() {
         steward[bot]: A-1 was denied by dana.
         steward[bot]: **release**
             Understood: not on a Friday.
-    "#]].assert_eq(&acme.thread().await);
+    "#]]
+    .assert_eq(&acme.thread().await);
 }
 
 #[tokio::test]
@@ -173,7 +174,8 @@ async fn a_conditional_reply_decides_nothing_and_goes_to_the_agent_in_private() 
     expect![[r#"
         **To approve or deny**
         - A-1 release asks a maintainer (dana): merge acme/api#1
-    "#]].assert_eq(&acme.tidy(&acme.cli("inbox").await));
+    "#]]
+    .assert_eq(&acme.tidy(&acme.cli("inbox").await));
 }
 
 #[tokio::test]
@@ -249,5 +251,6 @@ async fn reports_show_a_public_thread_nothing_private() {
         steward[bot]: Asleep: release.
         bob: @steward why T-1
         steward[bot]: There is no T-1 that can be shown here.
-    "#]].assert_eq(&acme.thread().await);
+    "#]]
+    .assert_eq(&acme.thread().await);
 }

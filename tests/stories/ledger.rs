@@ -129,7 +129,8 @@ async fn scope_is_checked_on_every_redirect() {
         X-n succeeded.
         {"url":"WEB/open","body":"fine","status":200,"content_type":"text/plain; charset=utf-8"}
         X-n failed: WEB redirects to a URL at WEB that is out of scope
-        X-n was denied: G-2 (sre.md:5) denies it"#]].assert_eq(&world.tidy(&world.model.last().news()));
+        X-n was denied: G-2 (sre.md:5) denies it"#]]
+    .assert_eq(&world.tidy(&world.model.last().news()));
 }
 
 #[tokio::test]

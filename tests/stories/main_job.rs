@@ -50,7 +50,8 @@ async fn a_merge_is_approved_by_mail_while_steward_is_dead() {
 
         To answer, reply to this mail with "approve" or "deny" as the first line, or use a link:
 
-        approve A-1: <"#]].assert_eq(&acme.tidy(&format!("{}\n\n{shown}", request.subject)));
+        approve A-1: <"#]]
+    .assert_eq(&acme.tidy(&format!("{}\n\n{shown}", request.subject)));
 
     acme.kill().await;
     acme.mail.reply("dana", &request, "Approve, thanks").await;
@@ -73,7 +74,8 @@ async fn a_merge_is_approved_by_mail_while_steward_is_dead() {
         steward[bot]: A-1 was approved by dana.
         steward[bot]: **release**
             Merged, and I read it back.
-    "#]].assert_eq(&acme.thread().await);
+    "#]]
+    .assert_eq(&acme.thread().await);
     let why = acme.cli("why A-1").await;
     expect![[r#"
         X-n release's `github.merge` on `acme/api#1` succeeded, and is verified
@@ -103,7 +105,8 @@ async fn a_merge_is_approved_by_mail_while_steward_is_dead() {
         - TIME succeeded
         - TIME verified
 
-    "#]].assert_eq(&acme.tidy(why.split("**Evidence**").next().unwrap()));
+    "#]]
+    .assert_eq(&acme.tidy(why.split("**Evidence**").next().unwrap()));
 
     // Asleep, it costs nothing: its own comments and the merge's events wake nobody.
     acme.catch_up().await;
@@ -118,7 +121,8 @@ async fn a_merge_is_approved_by_mail_while_steward_is_dead() {
         [TIME, schedule:release] Your schedule `0 9 * * *` is due.
         Your recent work elsewhere:
         - T-1 in github:acme/api#1, converged as of TIME. Merged, and I read it back.
-          - X-n `github.merge` on `acme/api#1` succeeded, and is verified"#]].assert_eq(&acme.tidy(&morning.news()));
+          - X-n `github.merge` on `acme/api#1` succeeded, and is verified"#]]
+    .assert_eq(&acme.tidy(&morning.news()));
 
     let token = request.reply_to.unwrap().split(['+', '@']).nth(1).unwrap().to_owned();
     let rows = acme.column("select action::text from action union all select event::text from event union all select entry::text from entry").await;
@@ -228,7 +232,8 @@ async fn a_mention_that_comes_by_webhook_and_by_polling_is_answered_once() {
         bob: @steward hello
         steward[bot]: **release**
             Hello, Bob.
-    "#]].assert_eq(&acme.thread().await);
+    "#]]
+    .assert_eq(&acme.thread().await);
     assert_has(&acme.cli("status").await, "github:mallory may not address an agent");
 }
 

@@ -123,7 +123,8 @@ async fn an_agent_sets_lists_and_cancels_its_own_schedules_and_no_others() {
     expect![[r#"
         **Schedules**
         - S-1 reminds operator Tue 2027-01-12 09:00 UTC: water the plants
-    "#]].assert_eq(&world.cli("schedules").await);
+    "#]]
+    .assert_eq(&world.cli("schedules").await);
 }
 
 #[tokio::test]

@@ -65,7 +65,8 @@ async fn a_pipe_reads_like_a_conversation() {
         - X-n helper's `http.post` on `WEB/deploy` succeeded, but could not be verified
 
         Asleep: helper.
-    "#]].assert_eq(&said);
+    "#]]
+    .assert_eq(&said);
     assert_eq!(world.web.requests(), [r#"POST /deploy {"v":2}"#]);
     assert_eq!(
         world.model.last().tools(),
@@ -154,7 +155,8 @@ async fn an_outage_delays_the_work_and_is_told_once() {
 
         > 503 Service Unavailable: {"error":{"message":"still down"}}
         helper: Sorry for the wait.
-    "#]].assert_eq(&said);
+    "#]]
+    .assert_eq(&said);
 }
 
 #[tokio::test]
@@ -199,7 +201,8 @@ async fn a_model_that_loops_is_paused_at_the_step_limit() {
         steward: helper has paused T-1: it reached its limit of 3 steps. A new message here wakes it again.
         steward: **Paused**
         - T-1 helper in `terminal:chat` is paused: it reached its limit of 3 steps
-    "#]].assert_eq(&world.chat("go\ninbox").await);
+    "#]]
+    .assert_eq(&world.chat("go\ninbox").await);
     assert_eq!(world.model.requests().len(), 3);
 }
 

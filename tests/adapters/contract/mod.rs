@@ -1,0 +1,59 @@
+//! What the core relies on in every channel. Each promise is written once, and held against each service.
+
+mod bot;
+mod promises;
+
+use steward_api::{Channel, Host};
+
+/// A service, with one conversation between a person and the bot.
+trait Service {
+    async fn start() -> Self;
+
+    /// The adapter, as a process that has just started would make it.
+    fn channel(&self, host: &mut Host) -> Channel;
+
+    /// The person says this to the bot.
+    async fn say(&self, text: &str);
+
+    /// The person sends the bot a file of the type `application/zip`.
+    async fn send_file(&self, name: &str, bytes: &[u8]);
+
+    /// The text of all that the bot has said there, oldest first.
+    async fn heard(&self) -> Vec<String>;
+
+    /// The bot's next post takes effect and is never answered. The future resolves after the effect.
+    fn withhold_answer(&self) -> impl Future<Output = ()>;
+
+    /// Every way in which a text could call on somebody here.
+    fn mentions(&self) -> String;
+
+    /// Whatever in the bot's posts would do so.
+    async fn pings(&self) -> Vec<String>;
+}
+
+/// Makes a test of each promise.
+macro_rules! contract {
+    ($service:ty) => {
+        contract!($service:
+            a_message_that_could_not_be_stored_comes_again,
+            a_message_that_is_read_twice_has_one_key,
+            history_is_left_alone_and_downtime_is_made_up,
+            a_send_cut_by_a_crash_is_made_once,
+            a_post_past_its_deadline_does_not_leave,
+            a_long_post_loses_nothing_silently,
+            a_file_over_the_limit_leaves_its_name_and_the_reason,
+            mentions_are_inert
+        );
+    };
+    ($service:ty: $($promise:ident),*) => {$(
+        #[tokio::test]
+        async fn $promise() {
+            super::promises::$promise(<$service as super::Service>::start().await).await;
+        }
+    )*};
+}
+
+#[cfg(feature = "email")]
+mod email;
+#[cfg(feature = "github")]
+mod github;
