@@ -27,8 +27,8 @@ impl Service for Thread {
         self.mail.write("dana", "Hello", text).await;
     }
 
-    async fn send_file(&self, name: &str, bytes: &[u8]) {
-        self.mail.write("dana", "Hello", "See this").attach(name, "application/zip", bytes).await;
+    async fn send_file(&self, name: &str, text: &str) {
+        self.mail.write("dana", "Hello", "See this").attach(name, "text/plain", text.as_bytes()).await;
     }
 
     async fn heard(&self) -> Vec<String> {

@@ -29,8 +29,9 @@ impl Service for Issue {
         self.github.comment("bob", self.number, &format!("@steward {text}")).await;
     }
 
-    async fn send_file(&self, name: &str, bytes: &[u8]) {
-        self.say(&format!("[{name}]({})", self.github.upload(name, "application/zip", bytes).await)).await;
+    async fn send_file(&self, name: &str, text: &str) {
+        self.say(&format!("[{name}]({})", self.github.upload(name, "text/plain", text.as_bytes()).await))
+            .await;
     }
 
     async fn heard(&self) -> Vec<String> {

@@ -15,8 +15,8 @@ trait Service {
     /// The person says this to the bot.
     async fn say(&self, text: &str);
 
-    /// The person sends the bot a file of the type `application/zip`.
-    async fn send_file(&self, name: &str, bytes: &[u8]);
+    /// The person sends the bot a text file.
+    async fn send_file(&self, name: &str, text: &str);
 
     /// The text of all that the bot has said there, oldest first.
     async fn heard(&self) -> Vec<String>;

@@ -131,16 +131,16 @@ pub async fn a_long_post_loses_nothing_silently(service: impl Service) {
 
 pub async fn a_file_over_the_limit_leaves_its_name_and_the_reason(service: impl Service) {
     let bot = Bot::start(service).await;
-    let bytes: Vec<u8> = (0..=255).cycle().take(ATTACHMENT_LIMIT + 1).collect();
-    bot.service.send_file("large.zip", &bytes).await;
-    bot.service.send_file("fits.zip", &bytes[1..]).await;
+    let text = ".".repeat(ATTACHMENT_LIMIT + 1);
+    bot.service.send_file("large.txt", &text).await;
+    bot.service.send_file("fits.txt", &text[1..]).await;
     let messages = eventually("both files", async || Some(bot.messages()).filter(|all| all.len() == 2)).await;
     let files: Vec<_> = messages.into_iter().flat_map(|event| event.message.unwrap().attachments).collect();
 
     let [large, fits] = &files[..] else { panic!("{files:?}") };
-    assert_eq!([&large.name, &fits.name, &fits.media_type], ["large.zip", "fits.zip", "application/zip"]);
+    assert_eq!([&large.name, &fits.name, &fits.media_type], ["large.txt", "fits.txt", "text/plain"]);
     assert!(large.content.as_ref().is_err_and(|why| why.contains("limit")), "{large:?}");
-    assert_eq!(fits.content.as_deref(), Ok(&bytes[1..]));
+    assert_eq!(fits.content.as_deref(), Ok(&text.as_bytes()[1..]));
 }
 
 pub async fn mentions_are_inert(service: impl Service) {
