@@ -51,7 +51,7 @@ async fn each_delivery_is_an_event_in_a_place_of_its_own_unless_its_key_is_known
 #[tokio::test]
 async fn a_delivery_that_is_not_stored_is_told_why() {
     let inbox = MemoryInbox::default();
-    let nested = |depth| "[".repeat(depth) + &"]".repeat(depth);
+    let nested = |depth| "[".repeat(depth) + "]".repeat(depth).as_str();
     for (method, header, body, status, why) in [
         ("GET", TOKEN, "{}".into(), 405, "only POST"),
         ("POST", ("X-Token", "sesame"), "{}".into(), 401, "Authorization: Bearer"),

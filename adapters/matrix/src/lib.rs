@@ -1,1 +1,28 @@
-//! The matrix channel.
+//! Steward's Matrix channel.
+//!
+//! The SDK's sync brings state and keys, and says which rooms have news. The news itself is always read from
+//! each room's history, from a cursor in the inbox. So live messages and gaps take one road, and nothing
+//! depends on what the SDK's stores have seen.
+
+// The SDK's futures nest deeply. Each is `boxed` where it is made, so that the compiler proves it `Send` once
+// and not again for every path that leads to it, which takes minutes.
+#![recursion_limit = "256"]
+
+mod attachment;
+mod config;
+mod events;
+mod fault;
+mod history;
+mod listen;
+mod login;
+mod markup;
+mod mention;
+mod place;
+mod recovery;
+mod session;
+mod timeline;
+mod voice;
+
+pub use config::Config;
+
+const CHANNEL: &str = "matrix";

@@ -1,0 +1,129 @@
+//! The `[matrix]` section, and the channel that it makes.
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
+
+use matrix_sdk::ruma::{OwnedUserId, UserId};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+use steward_api::{Channel, Credential, Fault, Host, Secret};
+use url::Url;
+
+use crate::CHANNEL;
+use crate::history::ReadHistory;
+use crate::listen::Sync;
+use crate::session::Session;
+use crate::voice::Notices;
+
+const LISTENER: &str = "sync";
+const DEFAULT_KEY_WAIT: Duration = Duration::from_secs(10 * 60);
+
+/// The `[matrix]` section of `steward.toml`.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Config {
+    #[serde(deserialize_with = "base_url")]
+    homeserver: Url,
+    #[serde(deserialize_with = "user_id")]
+    user: OwnedUserId,
+    password: Option<Secret>,
+    token: Option<Secret>,
+    recovery_key: Option<Secret>,
+    #[serde(default, deserialize_with = "wait")]
+    key_wait: Option<Duration>,
+}
+
+pub struct Settings {
+    pub homeserver: Url,
+    pub user: OwnedUserId,
+    pub login: Login,
+    pub recovery_key: Option<Credential>,
+    pub key_wait: Duration,
+    /// What people call the bot.
+    pub name: String,
+    pub folder: PathBuf,
+    pub attachment_limit: usize,
+}
+
+pub enum Login {
+    Password(Credential),
+    Token(Credential),
+}
+
+/// How the voice and the tools reach the listener's session, which ends with the listener.
+#[derive(Clone, Default)]
+pub struct Connection(Arc<Mutex<Weak<Session>>>);
+
+impl Connection {
+    pub fn offer(&self, session: &Arc<Session>) {
+        *self.0.lock().expect("no holder panics") = Arc::downgrade(session);
+    }
+
+    pub fn session(&self) -> Result<Arc<Session>, Fault> {
+        let session = self.0.lock().expect("no holder panics").upgrade();
+        session.ok_or_else(|| Fault::retry("Matrix is not connected yet"))
+    }
+}
+
+impl Config {
+    /// Checks the section and makes the channel. It reads no secret and touches no network.
+    pub fn channel(self, host: &mut Host) -> Result<Channel, String> {
+        let login = match (self.password, self.token) {
+            (Some(password), None) => Ok(Login::Password(host.credential("matrix.password", password))),
+            (None, Some(token)) => Ok(Login::Token(host.credential("matrix.token", token))),
+            (Some(_), Some(_)) => Err("[matrix] takes either `password` or `token`: remove one"),
+            (None, None) => Err("[matrix] needs `password` or `token`"),
+        }?;
+        let settings = Arc::new(Settings {
+            homeserver: self.homeserver,
+            user: self.user,
+            login,
+            recovery_key: self.recovery_key.map(|key| host.credential("matrix.recovery_key", key)),
+            key_wait: self.key_wait.unwrap_or(DEFAULT_KEY_WAIT),
+            name: host.name().into(),
+            folder: host.data_dir.join(CHANNEL),
+            attachment_limit: host.attachment_limit,
+        });
+        let connection = Connection::default();
+        let mut channel = Channel {
+            name: CHANNEL,
+            tools: vec![Arc::new(ReadHistory::new(connection.clone()))],
+            voice: Some(Arc::new(Notices(connection.clone()))),
+            resident: Some(LISTENER.into()),
+            ..Channel::default()
+        };
+        channel.listeners.insert(LISTENER.into(), Arc::new(Sync { settings, connection }));
+        Ok(channel)
+    }
+}
+
+impl Settings {
+    /// The address of a path below `/_matrix/client`.
+    pub fn url(&self, path: &str) -> String {
+        format!("{}/_matrix/client/{path}", self.homeserver.as_str().trim_end_matches('/'))
+    }
+}
+
+fn base_url<'de, D: Deserializer<'de>>(from: D) -> Result<Url, D::Error> {
+    let is_base = |url: &Url| {
+        matches!(url.scheme(), "http" | "https")
+            && !url.path().contains("/_matrix")
+            && (url.username(), url.password(), url.query(), url.fragment()) == ("", None, None, None)
+    };
+    (Url::parse(&String::deserialize(from)?).ok().filter(is_base))
+        .ok_or_else(|| Error::custom("expected the homeserver's URL, such as https://matrix.example.org"))
+}
+
+fn user_id<'de, D: Deserializer<'de>>(from: D) -> Result<OwnedUserId, D::Error> {
+    UserId::parse(String::deserialize(from)?.trim().to_lowercase())
+        .map_err(|_| Error::custom("expected a whole user id, such as @steward:example.org"))
+}
+
+fn wait<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Duration>, D::Error> {
+    let given = serde_json::Value::deserialize(from)?;
+    let wait = given.as_str().and_then(|text| humantime::parse_duration(&text.to_lowercase()).ok());
+    let allowed = Duration::from_secs(1)..=Duration::from_secs(24 * 60 * 60);
+    (wait.filter(|wait| allowed.contains(wait)).map(Some))
+        .ok_or_else(|| Error::custom(r#"expected a duration from "1s" to "24h", such as "10m""#))
+}
