@@ -53,7 +53,11 @@ macro_rules! contract {
     )*};
 }
 
+#[cfg(feature = "discord")]
+mod discord;
 #[cfg(feature = "email")]
 mod email;
 #[cfg(feature = "github")]
 mod github;
+#[cfg(feature = "matrix")]
+mod matrix;
