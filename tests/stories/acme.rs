@@ -32,7 +32,7 @@ impl Acme {
         let (world, github, mail) = tokio::join!(World::new(), GitHub::start(), Mail::start());
         let pull = github.open_pull("bob", "Add rate limits").await;
         let acme = Self { world, github, mail, pull };
-        acme.configure(&(acme.github.config() + &acme.mail.config()));
+        acme.configure(&(acme.github.config() + acme.mail.config().as_str()));
         acme.define("maintainer", "kind: role");
         acme.person("dana", "dana-w", "roles: [maintainer]");
         acme.person("erin", "erin", "");

@@ -146,7 +146,8 @@ async fn mail_decides_only_when_it_is_authenticated_and_carries_its_own_token() 
 async fn an_operator_may_let_the_token_alone_decide() {
     let acme = Acme::new().await;
     acme.configure(
-        &(acme.github.config() + &acme.mail.config_with("token_suffices = true\nplus_addressing = false")),
+        &(acme.github.config()
+            + acme.mail.config_with("token_suffices = true\nplus_addressing = false").as_str()),
     );
     acme.start().await;
     let request = acme.ask_to_merge().await;

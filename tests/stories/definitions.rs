@@ -126,7 +126,7 @@ async fn a_mistake_names_the_file_the_line_and_the_fix() {
         "[limits",
     ] {
         world.configure(section);
-        told += &world.refusal("check").await;
+        told += world.refusal("check").await.as_str();
     }
     expect![[r#"
         agents/release.md:5: unknown key `manger`; did you mean `manager`?

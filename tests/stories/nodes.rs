@@ -99,7 +99,7 @@ async fn with_no_database_a_private_one_keeps_the_state_between_commands() {
     let running = cluster.as_ref().is_ok_and(|cluster| cluster.join("cluster/postmaster.pid").exists());
     cluster.and_then(std::fs::remove_dir_all).unwrap();
     assert_eq!(
-        (first.out + &second.out, running),
+        (first.out + second.out.as_str(), running),
         ("helper: Hello.\nhelper: You said hello.\n".into(), false),
         "{}",
         first.err

@@ -211,7 +211,7 @@ impl World {
              end $$;"
         );
         for table in ["event", "task", "action", "slot"] {
-            setup += &format!(
+            setup += &*format!(
                 "drop trigger if exists hold on {table};
                  create constraint trigger hold after insert or update on {table}
                  deferrable initially deferred for each row execute function hold(); commit;"

@@ -40,11 +40,11 @@ fn secrets_are_registered_and_not_read() {
 async fn new_mail_leaves_the_default_mailbox_and_answers_leave_their_own() {
     let (mail, other) = (Mail::start().await, Mail::start().await);
     let help = other.config().replace("email.main", "email.help");
-    assert_has(channel(&(mail.config() + &help)).err().unwrap(), "`default = true` in exactly one");
-    let twins = mail.config() + &mail.config().replace("email.main", "email.help");
+    assert_has(channel(&(mail.config() + help.as_str())).err().unwrap(), "`default = true` in exactly one");
+    let twins = mail.config() + mail.config().replace("email.main", "email.help").as_str();
     assert_has(channel(&twins).err().unwrap(), "reads the same folder");
 
-    let mut bot = Bot::new(&(mail.config_with("default = true") + &help));
+    let mut bot = Bot::new(&(mail.config_with("default = true") + help.as_str()));
     bot.listen().await;
     other.write("dana", "Help", "Please").await;
     let event = bot.event(1).await;

@@ -95,8 +95,9 @@ async fn a_reply_token_can_be_neither_read_nor_spelt_out() {
 #[tokio::test]
 async fn a_reply_goes_to_the_sender_from_the_mailbox_that_was_written_to() {
     let (main, support) = (Mail::start().await, Mail::start().await);
-    let mut bot =
-        Bot::new(&(main.config_with("default = true") + &support.config().replace("l.main]", "l.support]")));
+    let mut bot = Bot::new(
+        &(main.config_with("default = true") + support.config().replace("l.main]", "l.support]").as_str()),
+    );
     bot.listen().await;
     let (dana, eve, from) = (support.address("dana"), support.address("eve"), support.bot());
     support

@@ -120,7 +120,7 @@ impl Draft {
             .selector("test")
             .headers(self.signed.iter().copied())
             .body_length(self.limits_length);
-        signer.sign(mail.as_bytes()).unwrap().to_header() + &mail
+        signer.sign(mail.as_bytes()).unwrap().to_header() + mail.as_str()
     }
 }
 
