@@ -145,7 +145,7 @@ impl Work<'_> {
     /// Saves the task with when it is next worth looking at, and commits.
     async fn finish(mut self) -> Result<()> {
         self.task.ready_at = match self.task.state {
-            _ if self.held => None,
+            _ if self.held => self.resume_at,
             TaskState::Working => self.resume_at.or(Some(self.tx.now)),
             _ => self.tx.next_delivery(self.task.id).await?,
         };

@@ -10,6 +10,8 @@ use crate::domain::task::{Delivery, TaskState};
 use crate::domain::{prompt, wording};
 use crate::tools;
 
+/// How long a call may take before it counts as slow.
+const PROMPT: chrono::TimeDelta = chrono::TimeDelta::seconds(10);
 /// The most events that join between two steps.
 const MOST_EVENTS: i64 = 50;
 /// The most actions in a chain of causes that no event from outside has renewed.
@@ -23,21 +25,27 @@ impl Work<'_> {
         let Some(step) = self.history.open_step().cloned() else { return Ok(true) };
         let ids: Vec<_> = step.outcomes.iter().filter_map(Submitted::action).collect();
         let actions = self.tx.actions(&ids).await?;
-        self.held = actions.iter().any(|action| action.progress() == Progress::Running);
-        if self.held {
+        let next = self.tx.next_delivery(self.task.id).await?;
+        let is_due = next.is_some_and(|due_at| due_at <= self.tx.now);
+        let running = actions.iter().filter(|action| action.progress() == Progress::Running);
+        // Whatever holds a call up, such as the one before it in its lane, a message waits only so long.
+        if let Some(slow_from) = running.map(|action| action.updated_at + PROMPT).max()
+            && (!is_due || self.tx.now < slow_from)
+        {
+            (self.held, self.resume_at) = (true, next.map(|due_at| due_at.max(slow_from)));
             return Ok(false);
         }
-        let pending = actions.iter().find(|action| action.progress() == Progress::Pending);
+        let pending = actions.iter().find(|action| action.progress() != Progress::Over);
         if let Some(pending) = pending {
             if self.task.is_active() {
-                let reason = format!("{} {}", pending.id, wording::standing(pending));
                 let was_working = self.task.state == TaskState::Working;
+                let reason = format!("{} {}", pending.id, wording::standing(pending));
                 (self.task.state, self.task.reason) = (TaskState::Waiting, Some(reason));
                 if was_working {
                     self.show_progress().await?;
                 }
             }
-            if self.tx.next_delivery(self.task.id).await?.is_none_or(|due_at| due_at > self.tx.now) {
+            if !is_due {
                 return Ok(false);
             }
         }

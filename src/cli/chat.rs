@@ -71,7 +71,7 @@ impl Chat<'_> {
             eprintln!("Say something, or `help`. Ctrl-D leaves.");
         }
 
-        let mut lines = BufReader::new(tokio::io::stdin()).lines();
+        let mut lines = BufReader::new(tokio::io::stdin()).split(b'\n');
         let (mut prompted, mut has_spoken) = (false, false);
         loop {
             let shown = self.shown.len();
@@ -83,10 +83,11 @@ impl Chat<'_> {
             }
             // A pipe waits its turn, so that a script reads like a conversation. A person may cut in.
             let line = tokio::select! {
-                line = lines.next_line(), if interactive || !has_spoken || work != Work::Busy => line?,
+                line = lines.next_segment(), if interactive || !has_spoken || work != Work::Busy => line?,
                 () = tokio::time::sleep(if work == Work::Busy { BUSY_POLL } else { IDLE_POLL }) => continue,
             };
             (prompted, has_spoken) = (false, true);
+            let line = line.as_deref().map(String::from_utf8_lossy);
             match line.as_deref().map(|line| line.trim_start_matches('\u{feff}').trim()) {
                 Some("") => {}
                 Some(line) if line.len() > LONGEST_LINE => {
@@ -152,7 +153,7 @@ impl Chat<'_> {
                 card.choices.iter().map(|choice| format!("`{choice} {}`", card.id)).collect();
             let how =
                 if choices.is_empty() { format!("`answer {} TEXT`", card.id) } else { choices.join(" or ") };
-            text += &format!("\n\nAnswer {how}.");
+            text.push_str(&format!("\n\nAnswer {how}."));
         }
         let card = post.card.as_ref().map(|card| &card.id);
         self.output.print(

@@ -88,7 +88,7 @@ struct Words {
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
     let level = if matches!(cli.verb, Verb::Run) {
-        "warn,steward=info"
+        "error,steward=info"
     } else {
         "error,steward::node=warn,steward::node::dispatch=error"
     };

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use steward_api::{Channel, Host};
 
 use crate::config::Sections;
+use crate::domain::event::CHANNELS;
 use crate::domain::mistake::Mistake;
 
 #[derive(Deserialize)]
@@ -14,6 +15,10 @@ struct Configured {
     github: Option<steward_github::Config>,
     #[cfg(feature = "email")]
     email: Option<BTreeMap<String, steward_email::Config>>,
+    #[cfg(feature = "matrix")]
+    matrix: Option<steward_matrix::Config>,
+    #[cfg(feature = "discord")]
+    discord: Option<steward_discord::Config>,
     #[serde(default)]
     webhooks: BTreeMap<String, steward_http::WebhookConfig>,
 }
@@ -25,13 +30,17 @@ pub fn channels(sections: &Sections, host: &mut Host) -> Result<Vec<Channel>, Mi
         ("github", configured.github.map(|config| config.channel(host))),
         #[cfg(feature = "email")]
         ("email", configured.email.map(|mailboxes| steward_email::channel(mailboxes, host))),
+        #[cfg(feature = "matrix")]
+        ("matrix", configured.matrix.map(|config| config.channel(host).map(crate::tools::with_posting))),
+        #[cfg(feature = "discord")]
+        ("discord", configured.discord.map(|config| config.channel(host).map(crate::tools::with_posting))),
         ("webhooks", Some(steward_http::webhooks(configured.webhooks, host))),
     ];
 
     let present: toml::Table = sections.parse()?;
     let left_out =
         |name: &&str| present.contains_key(*name) && !made.iter().any(|(section, _)| section == name);
-    if let Some(section) = ["github", "email"].into_iter().find(left_out) {
+    if let Some(section) = CHANNELS.into_iter().find(left_out) {
         return Err(sections
             .mistake(section, format!("this build of Steward was made without the `{section}` feature")));
     }

@@ -5,12 +5,9 @@ use std::sync::Arc;
 
 use super::Files;
 use crate::domain::definition::{Definition, Kind};
-use crate::domain::event::TERMINAL;
+use crate::domain::event::{CHANNELS, TERMINAL};
 use crate::domain::mistake::{Mistake, unknown};
 use crate::domain::team::{ADMIN, Actor, OPERATOR, Team};
-
-/// Definitions may name a channel that this installation does not use yet.
-const CHANNELS: [&str; 4] = ["discord", "email", "github", "matrix"];
 
 /// What the configuration offers that definitions can refer to.
 #[derive(Clone)]

@@ -6,6 +6,8 @@ use steward_api::{Audience, Author, Place};
 
 use super::id::{ActionId, EventId};
 
+/// The channels in which people have accounts. Definitions may name one that is not configured yet.
+pub const CHANNELS: [&str; 4] = ["discord", "email", "github", "matrix"];
 /// The channel of `steward chat` and the other commands. Whoever is there is the operator.
 pub const TERMINAL: &str = "terminal";
 

@@ -38,7 +38,7 @@ pub fn event(event: &Event, zone: Tz) -> String {
         format!("[{}, {}] {}", wording::time(event.time, zone), event.place, cut(&event.summary, LONGEST));
     if let Some(written) = &event.text {
         let stranger = if event.trusted { "" } else { ", a stranger," };
-        text += &format!("\n{}{stranger} wrote:\n{}", event.source(), quote(&cut(written, LONGEST)));
+        text.push_str(&format!("\n{}{stranger} wrote:\n{}", event.source(), quote(&cut(written, LONGEST))));
     }
     text.replacen("] \n", "] ", 1)
 }
@@ -60,12 +60,12 @@ pub fn outcome(action: &Action) -> String {
         return format!("pending {id}: it {standing}. Do not call it again; you will be told the outcome.");
     }
     let mut text = format!("{id} {standing}");
-    text += &action.note.as_ref().map_or_else(|| ".".into(), |note| format!(": {note}"));
+    text.push_str(&action.note.as_ref().map_or_else(|| ".".into(), |note| format!(": {note}")));
     if action.state == ActionState::Unknown {
         text += "\nIt may have happened. Do not repeat it; your manager has been asked to find out.";
     }
     if let Some(result) = action.result.as_ref().filter(|result| !result.is_null()) {
-        text += &format!("\n{}", cut(&result.to_string(), LONGEST));
+        text.push_str(&format!("\n{}", cut(&result.to_string(), LONGEST)));
     }
     text
 }
@@ -85,9 +85,9 @@ pub fn recent_work(tasks: &[(Task, Vec<Action>)], zone: Tz) -> String {
     for (task, writes) in tasks {
         let (when, reason) =
             (wording::time(task.updated_at, zone), task.reason.as_deref().unwrap_or_default());
-        text += &format!("\n- {} in {}, {} as of {when}. {}", task.id, task.place, task.state, brief(reason));
+        text.push_str(&format!("\n- {} in {}, {} as of {when}. {}", task.id, task.place, task.state, brief(reason)));
         for action in writes {
-            text += &format!("\n  - {} {} {}", action.id, wording::call(action), wording::standing(action));
+            text.push_str(&format!("\n  - {} {} {}", action.id, wording::call(action), wording::standing(action)));
         }
     }
     text

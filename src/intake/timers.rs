@@ -99,7 +99,7 @@ impl Intake {
             if self.ledger.tools.voice(schedule.place.channel()).is_some() {
                 event.audience = self.ledger.audience(tx, &schedule.place).await?;
             }
-            event.summary += &recent_work(tx, &event, &agent.name).await?;
+            event.summary.push_str(&recent_work(tx, &event, &agent.name).await?);
         }
         let task = tx.open_task(&agent.name, &event.place, &event.audience).await?;
         tx.raise(task, &mut event, &delivery).await?;

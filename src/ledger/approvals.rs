@@ -39,7 +39,10 @@ impl Ledger {
 
     async fn preview(&self, action: &Action) -> Result<Preview, Fault> {
         let Some(tool) = self.tools.outward(&action.call, tools::Sealed::default()) else {
-            return Ok(Preview { text: tools::own::preview(action), pin: None });
+            return match self.tools.is_built_in(&action.call) {
+                true => Ok(Preview { text: tools::own::preview(action), pin: None }),
+                false => Err(Fault::retry("its channel is not configured")),
+            };
         };
         let preview = tokio::time::timeout(LONGEST_READ, tool.preview(&action.call.args)).await;
         let Preview { text, pin } = preview.map_err(|_| Fault::retry("its preview timed out"))??;
@@ -115,7 +118,7 @@ impl Ledger {
         if !vote.approves {
             self.close(tx, &action, &mut approval, ApprovalState::Denied, Some(command)).await?;
             let reason = vote.reason.map(|reason| format!(" Their reason: {reason}")).unwrap_or_default();
-            self.settle(tx, &mut action, ActionState::Denied, Some(wording::verdict(&approval) + &reason))
+            self.settle(tx, &mut action, ActionState::Denied, Some(format!("{}{reason}", wording::verdict(&approval))))
                 .await?;
         } else if approval.needs.iter().all(|need| need.is_met(&team, &approvers)) {
             self.close(tx, &action, &mut approval, ApprovalState::Approved, Some(command)).await?;
@@ -148,10 +151,10 @@ impl Ledger {
         let copies = self.edit_copies(tx, &approval.id.to_string(), &news).await?;
         // An answer to a command says as much, and so does the answer to a `stop`.
         let mut told: Vec<_> =
-            by.iter().map(|by| by.origin.place.channel().to_owned() + &by.call.actor).collect();
+            by.iter().map(|by| (by.origin.place.channel(), &by.call.actor)).collect();
         for (copy, _) in copies.iter().filter(|(_, edited)| !edited) {
             let Some(person) = &copy.addressee else { continue };
-            let inbox = copy.place.channel().to_owned() + person;
+            let inbox = (copy.place.channel(), person);
             if !told.contains(&inbox) {
                 let notice = Notice::new(format!("{verdict}{why}\n\nIt asked to: {}", approval.headline()));
                 self.say(tx, &copy.place, notice.titled(&verdict).to(person)).await?;

@@ -162,10 +162,10 @@ impl Ledger {
             action.stopped = true;
             if action.state == ActionState::Sent {
                 tx.save_action(&mut action, None).await?;
-                text += &format!(" {} had already left, and may still take effect.", action.id);
+                text.push_str(&format!(" {} had already left, and may still take effect.", action.id));
             } else {
                 self.settle(tx, &mut action, ActionState::Cancelled, Some(reason.clone())).await?;
-                text += &format!(" {} will not run.", action.id);
+                text.push_str(&format!(" {} will not run.", action.id));
             }
         }
         tx.save_task(&task).await?;

@@ -10,6 +10,7 @@ mod outcome;
 mod people;
 mod perform;
 mod questions;
+mod recover;
 mod verify;
 
 use std::time::Instant;

@@ -1,4 +1,4 @@
-//! Works through a lane: rules again, records, sends, and recovers what was sent with no outcome.
+//! Works through a lane: rules again, records, and sends.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -12,13 +12,15 @@ use super::Ledger;
 use crate::domain::action::{Action, ActionState, Proposal, SIGN, Verification};
 use crate::domain::approval::{Approval, ApprovalState};
 use crate::domain::gate::{self, Facts, Permit, Ruling};
-use crate::domain::recovery::{self, DEPARTURE_WINDOW, Doubt, Look};
+use crate::domain::recovery::{self, DEPARTURE_WINDOW};
+use crate::domain::units::backoff;
 use crate::store::{Job, JobKind, Tx};
 use crate::tools::{self, Sealed};
 
 /// Tools bound their own calls; this is for one that fails to.
 const LONGEST_CALL: Duration = Duration::from_secs(15 * 60);
 pub(super) const LONGEST_READ: Duration = Duration::from_secs(120);
+const RECORD_RETRIES: i32 = 8;
 /// How long an approved write or an expiry waits for listeners to catch up.
 const CATCH_UP: Duration = Duration::from_secs(60);
 pub(super) const CATCH_UP_POLL: TimeDelta = TimeDelta::milliseconds(200);
@@ -148,7 +150,13 @@ impl Ledger {
             tx.set_approval_state(approval, ApprovalState::Spent).await?;
         }
         let Some(tool) = self.tool(&mut tx, &action).await? else {
-            self.run_built_in(&mut tx, &mut action, permit).await?;
+            if self.tools.is_built_in(permit.call()) {
+                self.run_built_in(&mut tx, &mut action, permit).await?;
+            } else {
+                // Another node may have it, or this one after an edit.
+                action.attempts += 1;
+                self.fail(&mut tx, &mut action, Fault::retry("its channel is not configured")).await?;
+            }
             return tx.commit().await;
         };
         tx.record_uses(action.id, permit.grants()).await?;
@@ -161,8 +169,15 @@ impl Ledger {
         let call = Call { args: permit.call().args.clone(), ..call_of(&action, approval.as_ref()) };
         let attempt = Attempt { deadline, allows: allows(facts, permit.call().clone(), tool.clone()) };
         let outcome = tokio::time::timeout(LONGEST_CALL, tool.perform(&call, &attempt)).await;
-        self.record(&action, outcome.unwrap_or_else(|_| Err(Fault::Unknown("it never finished".into()))))
-            .await
+        let outcome = outcome.unwrap_or_else(|_| Err(Fault::Unknown("it never finished".into())));
+        // Only this process knows the outcome, so it outlasts a short loss of the database.
+        for failures in 1..=RECORD_RETRIES {
+            if self.record(&action, outcome.clone()).await.is_ok() {
+                return Ok(());
+            }
+            tokio::time::sleep(backoff(failures).to_std()?).await;
+        }
+        self.record(&action, outcome).await
     }
 
     /// Not fenced: what happened is recorded even if this node has lost the job by now.
@@ -186,7 +201,7 @@ impl Ledger {
         tx.commit().await
     }
 
-    async fn succeed(&self, tx: &mut Tx, action: &mut Action, receipt: Receipt) -> Result<()> {
+    pub(super) async fn succeed(&self, tx: &mut Tx, action: &mut Action, receipt: Receipt) -> Result<()> {
         action.result = Some(self.tools.cleaner().value(receipt.data));
         (action.authors, action.audience) = (receipt.authors, receipt.audience);
         if action.call.risk > Risk::Read && action.call.tool != SIGN && action.verification.is_none() {
@@ -216,68 +231,6 @@ impl Ledger {
             (Fault::Stale(_), Some(mut approval)) => self.go_stale(tx, action, &mut approval, &why).await,
             _ => self.settle(tx, action, state, Some(why)).await,
         }
-    }
-
-    /// Looks for an action that was sent and has no outcome, and decides whether it may go again.
-    async fn recover(
-        &self,
-        job: &Job,
-        sent: Action,
-        tool: Option<Arc<dyn Tool>>,
-        approval: Option<Approval>,
-    ) -> Result<()> {
-        let seen = match &tool {
-            Some(tool) if sent.call.risk > Risk::Read => {
-                observe(&**tool, &call_of(&sent, approval.as_ref())).await
-            }
-            _ => Ok(Seen::CannotTell),
-        };
-        let mut tx = self.store.begin_for(job, "action.recover").await?;
-        let mut action = tx.lock_action(sent.id).await?;
-        if action.state != ActionState::Sent {
-            return Ok(());
-        }
-        let look = match seen {
-            Ok(Seen::Present(receipt)) => {
-                action.evidence = Some(self.tools.cleaner().value(receipt.data.clone()));
-                action.verification = Some(Verification::Verified);
-                tx.save_action(
-                    &mut action,
-                    Some(("found".into(), Some("its answer was lost, but it took effect"))),
-                )
-                .await?;
-                self.succeed(&mut tx, &mut action, receipt).await?;
-                return tx.commit().await;
-            }
-            Ok(Seen::Absent(_)) => Look::Absent,
-            Ok(Seen::CannotTell) | Err(Fault::Refused(_)) => Look::CannotTell,
-            Err(_) => Look::Failed,
-        };
-        let recovery = tool.map_or(steward_api::Recovery::Never, |tool| tool.spec().recovery);
-        match recovery::in_doubt(&action, recovery, look, tx.now) {
-            Doubt::Repeat => {
-                action.repeats += 1;
-                self.queue(
-                    &mut tx,
-                    &mut action,
-                    ActionState::Ready,
-                    "no outcome was recorded, and it may go again",
-                )
-                .await?;
-            }
-            Doubt::LookAgainAt(due_at) => {
-                action.due_at = due_at;
-                tx.save_action(&mut action, None).await?;
-                self.spread(&mut tx, &action).await?;
-            }
-            Doubt::Unknown => {
-                let state =
-                    if action.call.risk == Risk::Read { ActionState::Failed } else { ActionState::Unknown };
-                let why = "it was sent, no answer was recorded, and the service cannot say".to_owned();
-                self.settle(&mut tx, &mut action, state, Some(why)).await?;
-            }
-        }
-        tx.commit().await
     }
 }
 

@@ -56,7 +56,7 @@ async fn step_line(tx: &mut Tx, step: &Step) -> Result<String> {
         Ending::CutOff => line += " was cut off",
         Ending::Refused => line += " declined",
         Ending::Complete if turn.text.is_empty() => {}
-        Ending::Complete => line += &format!(" said: {}", brief(&turn.text)),
+        Ending::Complete => line.push_str(&format!(" said: {}", brief(&turn.text))),
     }
     for (call, outcome) in turn.calls.iter().zip(&step.outcomes) {
         line += "\n  - ";

@@ -143,14 +143,16 @@ impl Tx {
         Ok(sqlx::query_as(sql).bind(task).fetch_all(self.db()).await?)
     }
 
-    /// The same call by the same task, if it is unfinished, or is the last write of this wake-up and
-    /// succeeded.
+    /// The same call by the same task, if it waits for a person, or is the task's last write and is
+    /// either under way or succeeded in this wake-up.
     pub async fn twin(&mut self, call: &Proposal, origin: &Origin) -> Result<Option<Action>> {
         let sql = "select * from action
                    where task = $1 and tool = $3 and args = $4 and not stopped
-                     and (state in ('proposed', 'awaiting_approval', 'pending', 'ready', 'sent')
-                          or state = 'succeeded' and verification is distinct from 'contradicted' and id = (
-                              select max(id) from action where task = $1 and wakeup = $2 and risk <> 'read'))
+                     and (state in ('awaiting_approval', 'pending')
+                          or id = (select max(id) from action
+                                   where task = $1 and risk <> 'read' and (tool <> 'reply' or $3 = 'reply'))
+                          and (state in ('proposed', 'ready', 'sent')
+                               or state = 'succeeded' and wakeup = $2 and verification is distinct from 'contradicted'))
                    order by id desc limit 1";
         let twin =
             sqlx::query_as(sql).bind(origin.task).bind(origin.wakeup).bind(&call.tool).bind(&call.args);

@@ -1,6 +1,7 @@
 //! Every tool that exists here: the channels' own, and the built-in ones.
 
 pub mod own;
+mod posting;
 pub mod questions;
 pub mod reminders;
 mod speech;
@@ -12,9 +13,11 @@ use jsonschema::Validator;
 use serde_json::Value;
 use steward_api::{Channel, Credential, Spec, Tool, Voice};
 
+pub use self::posting::with_posting;
 pub use self::speech::{Sealed, post_in, sign_in, signing, speaking};
 use crate::domain::action::Proposal;
 use crate::domain::command::Command;
+use crate::domain::event::CHANNELS;
 use crate::domain::gate;
 use crate::domain::grant::Grant;
 use crate::domain::history::{Offer, ToolCall};
@@ -117,7 +120,7 @@ impl Toolbox {
         })
     }
 
-    /// The tool that performs the call outside. A call that has none commits with its outcome.
+    /// The tool that performs the call outside.
     pub fn outward(&self, call: &Proposal, sealed: Sealed) -> Option<Arc<dyn Tool>> {
         match speech::channel(call) {
             Some(channel) => Some(speech::tool(call, self.voice(&channel)?.clone(), sealed)),
@@ -125,8 +128,15 @@ impl Toolbox {
         }
     }
 
+    /// Whether the call commits with its outcome. One for a channel that this node lacks does not.
     pub fn is_built_in(&self, call: &Proposal) -> bool {
-        self.outward(call, Sealed::default()).is_none()
+        match speech::channel(call) {
+            Some(channel) => !CHANNELS.contains(&channel.as_str()),
+            None => {
+                Command::of(call).is_some()
+                    || self.entries.get(&shown(&call.tool)).is_some_and(|it| it.outward.is_none())
+            }
+        }
     }
 
     /// The listener on whose node the call must be made, if its channel has one.

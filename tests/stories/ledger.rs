@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::support::model::{calls, words};
 use crate::support::world::{Moment, WEBHOOK_TOKEN, World};
-use crate::support::{assert_has, assert_lacks};
+use crate::support::{assert_has, assert_lacks, eventually};
 
 async fn sre(grants: &str) -> World {
     let world = World::new().await;
@@ -55,7 +55,7 @@ async fn crash(moment: Moment, point: &str) {
     let story = async || {
         world.alert("1", json!({})).await;
         let asked = async || world.count("approval").await > 0 || !world.is_up();
-        crate::support::eventually("the request", async || asked().await.then_some(())).await;
+        eventually("the request", async || asked().await.then_some(())).await;
         // A request that was rolled back has used up its number.
         for id in world.column("select 'A-' || id from approval").await {
             world.run(&format!("approve {id}"), "").await;
@@ -190,4 +190,72 @@ async fn transitions_and_histories_cannot_be_rewritten() {
     for update in ["update transition set note = ''", "update entry set body = '{}'"] {
         assert_has(&sqlx::query(update).execute(&world.db).await.unwrap_err().to_string(), "append-only");
     }
+}
+
+#[tokio::test]
+async fn parallel_writes_leave_in_order_and_none_is_taken_for_a_repeat() {
+    let world = sre("  - allow: http.post").await;
+    let switch = ["on", "off", "on"]
+        .map(|body| ("http_post", json!({ "url": world.web.url("/switch"), "body": body })));
+    world.model.answers(calls(&switch)).says("On.");
+    world.chat("cycle it").await;
+    assert_eq!(world.web.requests(), ["POST /switch on", "POST /switch off", "POST /switch on"]);
+}
+
+#[tokio::test]
+async fn a_message_gets_past_a_write_that_is_stuck_behind_another() {
+    let world = sre("  - allow: http.post").await;
+    let post = |path| ("http_post", json!({ "url": world.web.url(path), "body": "" }));
+    world.model.answers(calls(&[post("/hang"), post("/next")])).says("Still at it.");
+    world.start().await;
+    let hurry = async {
+        world.web.received(1).await;
+        world.advance("11s").await;
+        let answered = async {
+            eventually("an answer", async || {
+                (world.count("action where tool = 'reply'").await > 0).then_some(())
+            })
+            .await
+        };
+        tokio::select! { _ = world.run("chat", "are you there?") => {}, () = answered => {} }
+    };
+    tokio::select! { _ = world.run("chat", "go") => panic!("it cannot finish"), () = hurry => {} }
+    assert_eq!(world.model.last().news().matches("pending X-").count(), 2);
+}
+
+#[tokio::test]
+async fn an_outcome_that_cannot_be_recorded_at_once_is_not_thrown_away() {
+    let world = sre("  - allow: http.post").await;
+    world.model.calls("http_post", json!({ "url": world.web.url("/restart"), "body": "" })).says("Done.");
+    world.start().await;
+    world.execute("alter table action add constraint outage check (state <> 'succeeded')").await;
+    world.alert("1", json!({})).await;
+    world.web.received(1).await;
+    let failed = "pg_stat_activity where datname = current_database() and query = 'ROLLBACK'";
+    eventually("a failed commit", async || (world.count(failed).await > 0).then_some(())).await;
+    world.execute("alter table action drop constraint outage").await;
+    world.until("task where state = 'converged'").await;
+    assert_has(&world.model.last().news(), "succeeded");
+}
+
+#[tokio::test]
+async fn a_post_to_a_channel_that_is_not_configured_waits_for_it() {
+    let world = World::new().await;
+    world.define("sre", "on: { event: webhook.alerts, post_to: 'email:team@example.test' }");
+    world.model.says("The disk is full.");
+    world.start().await;
+    world.alert("1", json!({})).await;
+    world.until("action where attempts > 0").await;
+    assert_has(&world.cli("status").await, "waits to be sent: its channel is not configured");
+}
+
+#[tokio::test]
+async fn removing_a_role_does_not_lift_its_restrictions() {
+    let world = sre("  - allow: http.post\nroles: careful").await;
+    world.define("careful", "kind: role\ngrants: { ask: http.post }");
+    world.start().await;
+    world.edit(|| std::fs::remove_file(world.path("agents/careful.md")).unwrap()).await;
+    world.model.calls("http_post", json!({ "url": world.web.url("/wipe"), "body": "" })).says("I cannot.");
+    world.chat("wipe it").await;
+    assert_has(&world.model.last().news(), "sre has the role careful, whose definition was removed");
 }

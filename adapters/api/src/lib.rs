@@ -9,7 +9,6 @@ mod fault;
 pub mod fresh;
 mod host;
 mod place;
-mod posting;
 mod tool;
 mod voice;
 
@@ -18,6 +17,5 @@ pub use event::{Attachment, Author, Echo, Event, Message, Proof, Standing, Trust
 pub use fault::Fault;
 pub use host::{Credential, Host, Secret, one_or_many};
 pub use place::{Account, Audience, Place};
-pub use posting::Posting;
 pub use tool::{Attempt, Call, Preview, Receipt, Recovery, Risk, Seen, Spec, Tool, parse_args};
 pub use voice::{Card, Manners, Post, Sign, Voice};

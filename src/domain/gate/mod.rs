@@ -86,6 +86,14 @@ pub fn rule(facts: &Facts, call: Proposal) -> Ruling {
         return Ruling::Deny(format!("{actor} is suspended: its definition was removed"));
     }
 
+    // A role may have been there to restrict.
+    let mut roles = team.agent(actor).into_iter().flat_map(|agent| &agent.definition.roles);
+    if let Some(role) = roles.find(|role| team.kind(role) != Some(Kind::Role))
+        && !birthright::of_agents(&call.tool)
+    {
+        return Ruling::Deny(format!("{actor} has the role {role}, whose definition was removed"));
+    }
+
     let mut findings = Vec::new();
     let nothing = [String::new()];
     for resource in if call.resources.is_empty() { &nothing[..] } else { &call.resources } {
@@ -120,7 +128,7 @@ pub fn rule(facts: &Facts, call: Proposal) -> Ruling {
         return Ruling::Ask(Ask { basis, ..ask });
     }
     if !ask.needs.is_empty() {
-        basis += &format!(", and {} approved", facts.approvers.join(" and "));
+        basis.push_str(&format!(", and {} approved", facts.approvers.join(" and ")));
     }
     let grants = findings.iter().filter_map(|finding| Some(finding.grant?.id)).collect();
     Ruling::Allow(Permit { call, grants, basis })

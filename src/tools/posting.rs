@@ -1,4 +1,4 @@
-//! The tool `CHANNEL.post`, which a channel with rooms makes out of its voice.
+//! The tool `CHANNEL.post`, which is made out of the voice of a channel with rooms.
 
 use std::sync::Arc;
 
@@ -7,7 +7,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{Attempt, Call, Fault, Place, Post, Preview, Receipt, Risk, Seen, Spec, Tool, Voice, parse_args};
+use steward_api::{
+    Attempt, Call, Channel, Fault, Place, Post, Preview, Receipt, Risk, Seen, Spec, Tool, Voice, parse_args,
+};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -19,14 +21,21 @@ struct Args {
     text: String,
 }
 
-pub struct Posting {
+struct Posting {
     spec: Spec,
     channel: &'static str,
     voice: Arc<dyn Voice>,
 }
 
+pub fn with_posting(mut channel: Channel) -> Channel {
+    let posting =
+        channel.voice.clone().map(|voice| Arc::new(Posting::new(channel.name, voice)) as Arc<dyn Tool>);
+    channel.tools.extend(posting);
+    channel
+}
+
 impl Posting {
-    pub fn new(channel: &'static str, voice: Arc<dyn Voice>) -> Self {
+    fn new(channel: &'static str, voice: Arc<dyn Voice>) -> Self {
         let description = "Post in another place. To speak where you are, just answer.";
         let spec =
             Spec::new::<Args>(&format!("{channel}.post"), description, Risk::Say, voice.manners().recovery);
