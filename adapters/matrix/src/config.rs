@@ -12,7 +12,7 @@ use url::Url;
 
 use crate::CHANNEL;
 use crate::history::ReadHistory;
-use crate::listen::Sync;
+use crate::listen::Rooms;
 use crate::session::Session;
 use crate::voice::Notices;
 
@@ -93,7 +93,7 @@ impl Config {
             resident: Some(LISTENER.into()),
             ..Channel::default()
         };
-        channel.listeners.insert(LISTENER.into(), Arc::new(Sync { settings, connection }));
+        channel.listeners.insert(LISTENER.into(), Arc::new(Rooms { settings, connection }));
         Ok(channel)
     }
 }

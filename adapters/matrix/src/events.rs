@@ -1,7 +1,6 @@
 //! Turns what happens in a room into events.
 
 use chrono::Utc;
-use futures_util::FutureExt;
 use matrix_sdk::Room;
 use matrix_sdk::deserialized_responses::RawAnySyncOrStrippedState;
 use matrix_sdk::ruma::events::StateEventType;
@@ -147,7 +146,7 @@ impl Reader<'_> {
 
     async fn names(&self) -> Result<Names<'_>, Fault> {
         let settings = &self.session.settings;
-        let member = self.room.get_member_no_sync(&settings.user).boxed().await.map_err(fault::of_read)?;
+        let member = self.room.get_member_no_sync(&settings.user).await.map_err(fault::of_read)?;
         let shown = member.and_then(|member| member.display_name().map(String::from));
         Ok(Names { name: &settings.name, user: settings.user.as_str(), shown })
     }

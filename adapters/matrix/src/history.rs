@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use async_trait::async_trait;
 use chrono::Utc;
-use futures_util::FutureExt;
 use matrix_sdk::Room;
 use matrix_sdk::room::{IncludeRelations, RelationsOptions};
 use matrix_sdk::ruma::EventId;
@@ -21,6 +20,7 @@ use crate::fault;
 use crate::markup::clip;
 use crate::mention::without_fallback;
 use crate::place::{Address, is_open};
+use crate::session::{Session, Work};
 use crate::timeline::{Item, look_back};
 
 const DEFAULT_LIMIT: u16 = 20;
@@ -76,7 +76,16 @@ impl Tool for ReadHistory {
 
     async fn perform(&self, call: &Call, _: &Attempt) -> Result<Receipt, Fault> {
         let (address, limit) = read_args(&call.args)?;
-        let session = self.connection.session()?;
+        read(&*self.connection.session()?, address, limit).await
+    }
+
+    async fn observe(&self, _: &Call) -> Result<Seen, Fault> {
+        Ok(Seen::CannotTell)
+    }
+}
+
+fn read(session: &Session, address: Address, limit: u16) -> Work<'_, Receipt> {
+    Box::pin(async move {
         let rooms = session.rooms(&address.name).await?;
         let mut found = Vec::new();
         for room in &rooms {
@@ -108,11 +117,7 @@ impl Tool for ReadHistory {
                 Audience::Team
             }),
         })
-    }
-
-    async fn observe(&self, _: &Call) -> Result<Seen, Fault> {
-        Ok(Seen::CannotTell)
-    }
+    })
 }
 
 fn is_shown(item: &Item) -> bool {
@@ -135,7 +140,7 @@ async fn thread(room: &Room, root: &EventId, limit: u16) -> Result<Vec<Item>, Fa
     let Some(first) = Item::fetch(room, root).await? else { return Ok(Vec::new()) };
     let include_relations = IncludeRelations::RelationsOfType(RelationType::Thread);
     let options = RelationsOptions { limit: Some(limit.into()), include_relations, ..Default::default() };
-    let replies = room.relations(root.to_owned(), options).boxed().await.map_err(fault::of_read)?;
+    let replies = room.relations(root.to_owned(), options).await.map_err(fault::of_read)?;
     let mut items = Vec::new();
     for item in replies.chunk.iter().filter_map(Item::of) {
         items.push(item.complete(room).await?);

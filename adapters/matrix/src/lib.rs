@@ -4,8 +4,7 @@
 //! each room's history, from a cursor in the inbox. So live messages and gaps take one road, and nothing
 //! depends on what the SDK's stores have seen.
 
-// The SDK's futures nest deeply. Each is `boxed` where it is made, so that the compiler proves it `Send` once
-// and not again for every path that leads to it, which takes minutes.
+// The SDK's futures nest deeply.
 #![recursion_limit = "256"]
 
 mod attachment;

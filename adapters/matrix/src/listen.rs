@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use chrono::{DateTime, Utc};
-use futures_util::FutureExt;
 use matrix_sdk::room::MessagesOptions;
 use matrix_sdk::ruma::{OwnedEventId, OwnedRoomId, RoomId};
 use matrix_sdk::{Room, RoomState};
@@ -18,7 +17,7 @@ use steward_api::{Arrival, Cursor, Fault, Inbox, Listener, parse_args};
 use crate::config::{Connection, Settings};
 use crate::events::{Reader, Reading};
 use crate::fault;
-use crate::session::Session;
+use crate::session::{Session, Work};
 use crate::timeline::{Item, PAGE};
 
 const IDLE: Duration = Duration::from_secs(25);
@@ -27,7 +26,7 @@ const BUSY: Duration = Duration::from_secs(3);
 /// How many events of one room may wait for their keys.
 const MAX_WAITING: usize = 500;
 
-pub struct Sync {
+pub struct Rooms {
     pub settings: Arc<Settings>,
     pub connection: Connection,
 }
@@ -58,23 +57,31 @@ impl Position {
 }
 
 #[async_trait]
-impl Listener for Sync {
+impl Listener for Rooms {
     async fn listen(&self, inbox: &dyn Inbox) -> Result<Infallible, Fault> {
-        let session = Arc::new(Session::open(self.settings.clone(), inbox).await?);
-        let now = session.sync(Duration::ZERO).await?.next_batch;
-        let mut follower = Follower::start(&session, inbox, now).await?;
-        session.secure().await?;
-        self.connection.offer(&session);
-        let mut caught_up = false;
-        loop {
-            let round = follower.round().await?;
-            if round == Round::Complete && !std::mem::replace(&mut caught_up, true) {
-                inbox.caught_up().await?;
+        self.run(inbox).await
+    }
+}
+
+impl Rooms {
+    fn run<'a>(&'a self, inbox: &'a dyn Inbox) -> Work<'a, Infallible> {
+        Box::pin(async move {
+            let session = Arc::new(Session::open(self.settings.clone(), inbox).await?);
+            let now = session.sync(Duration::ZERO).await?.next_batch;
+            let mut follower = Follower::start(&session, inbox, now).await?;
+            session.secure().await?;
+            self.connection.offer(&session);
+            let mut caught_up = false;
+            loop {
+                let round = follower.round().await?;
+                if round == Round::Complete && !std::mem::replace(&mut caught_up, true) {
+                    inbox.caught_up().await?;
+                }
+                let news = session.sync(if follower.due.is_empty() { IDLE } else { BUSY }).await?;
+                follower.due.extend(news.rooms.iter_all_room_ids().cloned());
+                follower.now = news.next_batch;
             }
-            let news = session.sync(if follower.due.is_empty() { IDLE } else { BUSY }).await?;
-            follower.due.extend(news.rooms.iter_all_room_ids().cloned());
-            follower.now = news.next_batch;
-        }
+        })
     }
 }
 
@@ -178,12 +185,7 @@ impl<'a> Follower<'a> {
             let members = old.joined_user_ids().await.map_err(fault::of_read)?;
             let servers = BTreeSet::from_iter(members.iter().map(|user| user.server_name().to_owned()));
             let servers: Vec<_> = servers.into_iter().take(10).collect();
-            match client
-                .join_room_by_id_or_alias((&*new).into(), &servers)
-                .boxed()
-                .await
-                .map_err(fault::of_read)
-            {
+            match client.join_room_by_id_or_alias((&*new).into(), &servers).await.map_err(fault::of_read) {
                 Ok(_) => followed = true,
                 Err(fault) => tracing::warn!(room = %new, "cannot join an upgraded Matrix room: {fault}"),
             }
@@ -221,7 +223,7 @@ impl<'a> Follower<'a> {
         while position.from != self.now {
             let mut options = MessagesOptions::forward().from(position.from.as_str());
             (options.to, options.limit) = (Some(self.now.clone()), PAGE.into());
-            let page = room.messages(options).boxed().await.map_err(fault::of_read)?;
+            let page = room.messages(options).await.map_err(fault::of_read)?;
             // A page that is cut short is read again, so until its end the cursor stays as at its start.
             let mut inside = position.inside;
             for item in page.chunk.iter().filter_map(Item::of) {

@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-use futures_util::FutureExt;
 use matrix_sdk::ruma::events::room::history_visibility::HistoryVisibility;
 use matrix_sdk::ruma::events::room::member::MembershipState;
 use matrix_sdk::ruma::{OwnedEventId, OwnedRoomAliasId, OwnedRoomId, OwnedUserId, RoomId, UserId};
@@ -116,7 +115,7 @@ impl Session {
         let latest = self.latest(room);
         // A room can claim any alias; only the directory says whose it is.
         if let Some(alias) = latest.canonical_alias() {
-            match fault::optional(self.client.resolve_room_alias(&alias).boxed().await) {
+            match fault::optional(self.client.resolve_room_alias(&alias).await) {
                 Ok(Some(found)) if found.room_id == latest.room_id() => return Ok(Name::Alias(alias)),
                 // Another server may be gone for good, so only our own is waited for.
                 Err(fault) if alias.server_name() == self.settings.user.server_name() => return Err(fault),
@@ -133,7 +132,7 @@ impl Session {
         if room.state() != RoomState::Joined || is_named || is_open(room) || room.active_members_count() > 2 {
             return Ok(None);
         }
-        let members = room.members(RoomMemberships::empty()).boxed().await.map_err(fault::of_read)?;
+        let members = room.members(RoomMemberships::empty()).await.map_err(fault::of_read)?;
         let mut others = members.iter().map(|member| member.user_id()).filter(|id| *id != self.settings.user);
         Ok(others.next().filter(|_| others.next().is_none()).map(ToOwned::to_owned))
     }
@@ -144,7 +143,7 @@ impl Session {
             Name::Person(person) => return self.dms(person).await,
             Name::Id(id) => id.clone(),
             Name::Alias(alias) => {
-                let found = fault::optional(self.client.resolve_room_alias(alias).boxed().await)?;
+                let found = fault::optional(self.client.resolve_room_alias(alias).await)?;
                 found.ok_or_else(|| Fault::Refused(format!("no room has the alias {alias}")))?.room_id
             }
         };
@@ -169,13 +168,13 @@ impl Session {
         rooms.retain(|room| !room.is_tombstoned());
         rooms.sort_by_key(|room| (Some(room.room_id()) != asked, room.joined_members_count() < 2));
         for room in rooms {
-            let encryption = room.latest_encryption_state().boxed().await.map_err(fault::of_read)?;
+            let encryption = room.latest_encryption_state().await.map_err(fault::of_read)?;
             if Some(room.room_id()) != asked && !encryption.is_encrypted() {
                 continue;
             }
             // Someone may have come or gone since the last sync.
             room.mark_members_missing();
-            let member = room.get_member(person).boxed().await.map_err(fault::of_read)?;
+            let member = room.get_member(person).await.map_err(fault::of_read)?;
             let is_there = member.is_some_and(|member| {
                 matches!(member.membership(), MembershipState::Join | MembershipState::Invite)
             });

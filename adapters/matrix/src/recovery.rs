@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use futures_util::FutureExt;
 use matrix_sdk::encryption::recovery::{RecoveryError, RecoveryState};
 use matrix_sdk::encryption::secret_storage::SecretStorageError;
 use steward_api::{Credential, Fault};
@@ -17,7 +16,7 @@ impl Session {
         let file = self.settings.folder.join("recovery-key");
         let configured = self.settings.recovery_key.as_ref().map(Credential::reveal).transpose()?;
         let is_set_up =
-            self.client.encryption().secret_storage().is_enabled().boxed().await.map_err(fault::of_read)?;
+            self.client.encryption().secret_storage().is_enabled().await.map_err(fault::of_read)?;
         let lacking = match (configured, read_private(&file)?) {
             (Some(key), _) if is_set_up => return self.recover(&key, "`matrix.recovery_key`").await,
             (Some(_), _) => {
@@ -55,11 +54,11 @@ impl Session {
             }
             other => Fault::Refused(format!("cannot recover with {source}: {other}")),
         };
-        let secrets = encryption.secret_storage().open_secret_store(key).boxed().await.map_err(failed)?;
-        let device = encryption.get_own_device().boxed().await.map_err(fault::of_read)?;
+        let secrets = encryption.secret_storage().open_secret_store(key).await.map_err(failed)?;
+        let device = encryption.get_own_device().await.map_err(fault::of_read)?;
         let is_signed = device.is_some_and(|device| device.is_cross_signed_by_owner());
         if !is_signed || encryption.recovery().state() != RecoveryState::Enabled {
-            secrets.import_secrets().boxed().await.map_err(failed)?;
+            secrets.import_secrets().await.map_err(failed)?;
         }
         Ok(())
     }
@@ -67,20 +66,15 @@ impl Session {
     /// The file stays empty until this is done, so that a start which is cut short is taken up again.
     async fn bootstrap(&self, file: &Path) -> Result<(), Fault> {
         let encryption = self.client.encryption();
-        let identity =
-            encryption.request_user_identity(&self.settings.user).boxed().await.map_err(fault::of_read)?;
+        let identity = encryption.request_user_identity(&self.settings.user).await.map_err(fault::of_read)?;
         let holds_keys = encryption.cross_signing_status().await.is_some_and(|keys| keys.is_complete());
         if identity.is_some() && !holds_keys {
             return Err(Fault::refused("another client holds the account's keys; set up recovery there"));
         }
         write_private(file, "")?;
-        encryption.bootstrap_cross_signing(None).boxed().await.map_err(|error| {
-            match error.as_uiaa_response() {
-                Some(_) => {
-                    Fault::refused("the homeserver wants cross-signing set up in an interactive client")
-                }
-                None => fault::of_read(error),
-            }
+        encryption.bootstrap_cross_signing(None).await.map_err(|error| match error.as_uiaa_response() {
+            Some(_) => Fault::refused("the homeserver wants cross-signing set up in an interactive client"),
+            None => fault::of_read(error),
         })?;
         let key = encryption.recovery().enable().await.map_err(|error| match error {
             RecoveryError::Sdk(error) | RecoveryError::SecretStorage(SecretStorageError::Sdk(error)) => {

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::fs::File;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
-use futures_util::FutureExt;
 use matrix_sdk::authentication::matrix::MatrixSession;
 use matrix_sdk::config::{RequestConfig, SyncSettings};
 use matrix_sdk::cross_process_lock::CrossProcessLockConfig;
@@ -22,6 +22,10 @@ use crate::fault;
 use crate::login::{self, Device, Door};
 
 const REQUEST_TIME: Duration = Duration::from_secs(30);
+
+/// What the seam's methods delegate to. Under the lifetime bounds that `async_trait` adds, the compiler caches
+/// no proof that the SDK's futures are `Send`, and takes minutes over them.
+pub type Work<'a, T> = Pin<Box<dyn Future<Output = Result<T, Fault>> + Send + 'a>>;
 
 pub struct Session {
     pub client: Client,
@@ -49,12 +53,12 @@ impl Session {
             .request_config(RequestConfig::new().disable_retry().timeout(REQUEST_TIME))
             .http_client(http)
             .build();
-        let client = client.boxed().await.map_err(|error| Fault::Refused(format!("Matrix: {error}")))?;
+        let client = client.await.map_err(|error| Fault::Refused(format!("Matrix: {error}")))?;
 
         let Device { device_id, access_token } = device;
         let meta = SessionMeta { user_id: settings.user.clone(), device_id };
         let tokens = SessionTokens { access_token, refresh_token: None };
-        client.restore_session(MatrixSession { meta, tokens }).boxed().await.map_err(fault::of_read)?;
+        client.restore_session(MatrixSession { meta, tokens }).await.map_err(fault::of_read)?;
         client.encryption().wait_for_e2ee_initialization_tasks().await;
         let (making_dm, typing) = Default::default();
         Ok(Self { client, settings, opened: Utc::now(), making_dm, typing, _lock: lock })
@@ -67,6 +71,6 @@ impl Session {
         filter.presence = Filter::ignore_all();
         filter.room.ephemeral = RoomEventFilter::ignore_all();
         let settings = SyncSettings::new().filter(filter.into()).timeout(wait);
-        self.client.sync_once(settings).boxed().await.map_err(fault::of_read)
+        self.client.sync_once(settings).await.map_err(fault::of_read)
     }
 }

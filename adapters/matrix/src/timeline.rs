@@ -1,7 +1,6 @@
 //! The events of a room, fetched and decrypted.
 
 use chrono::{DateTime, Utc};
-use futures_util::FutureExt;
 use matrix_sdk::Room;
 use matrix_sdk::deserialized_responses::{
     DeviceLinkProblem, TimelineEvent, TimelineEventKind, UnableToDecryptReason, VerificationLevel,
@@ -65,7 +64,7 @@ impl Item {
 
     /// The event, unless it does not exist or may not be seen.
     pub async fn get(room: &Room, id: &EventId) -> Result<Option<Self>, Fault> {
-        Ok(fault::optional(room.event(id, None).boxed().await)?.as_ref().and_then(Self::of))
+        Ok(fault::optional(room.event(id, None).await)?.as_ref().and_then(Self::of))
     }
 
     /// Like [`Self::get`], and [completed](Self::complete).
@@ -81,13 +80,13 @@ impl Item {
     pub async fn complete(mut self, room: &Room) -> Result<Self, Fault> {
         let encryption = room.client().encryption();
         if let Some(session) = self.session() {
-            let found = encryption.backups().download_room_key(room.room_id(), session).boxed().await;
+            let found = encryption.backups().download_room_key(room.room_id(), session).await;
             if fault::optional(found)? == Some(true) {
                 self = Self::get(room, &self.id).await?.unwrap_or(self);
             }
         }
         if let Some(VerificationState::Unverified(VerificationLevel::None(_))) = self.proof {
-            encryption.request_user_identity(&self.sender).boxed().await.map_err(fault::of_read)?;
+            encryption.request_user_identity(&self.sender).await.map_err(fault::of_read)?;
             self = Self::get(room, &self.id).await?.unwrap_or(self);
         }
         Ok(self)
@@ -170,7 +169,7 @@ pub async fn look_back(
         options.limit = PAGE.into();
         options.filter.types = Some(vec![MESSAGE.into(), ENCRYPTED.into()]);
         options.filter.senders = only_own.then(|| vec![room.own_user_id().to_owned()]);
-        let page = room.messages(options).boxed().await.map_err(fault::of_read)?;
+        let page = room.messages(options).await.map_err(fault::of_read)?;
         for mut item in page.chunk.iter().filter_map(Item::of) {
             if !item.session().is_some_and(|session| asked.contains(session)) {
                 item = item.complete(room).await?;

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use chrono::{TimeDelta, Utc};
-use futures_util::FutureExt;
 use matrix_sdk::Room;
 use matrix_sdk::ruma::api::client::typing::create_typing_event::v3::{self as typing, Typing, TypingInfo};
 use matrix_sdk::ruma::api::error::ErrorKind;
@@ -21,7 +20,7 @@ use crate::events::Reference;
 use crate::fault;
 use crate::markup::{self, MARK, clip};
 use crate::place::{Address, Name};
-use crate::session::Session;
+use crate::session::{Session, Work};
 use crate::timeline::{Item, MESSAGE, REACTION, look_back};
 
 /// The least time for which Synapse remembers a transaction id.
@@ -65,89 +64,110 @@ impl Voice for Notices {
     }
 
     async fn post(&self, post: &Post, call: &Call, attempt: &Attempt) -> Result<Receipt, Fault> {
-        let session = self.0.session()?;
-        let draft = session.draft(post)?;
-        // A transaction id holds for one device and one room, and an earlier try may have used others.
-        let may_be_repeat = call.sent_at < Utc::now() - RECENT || call.sent_at < session.opened + RECENT;
-        let trace = if may_be_repeat { session.trace(&draft, call).await? } else { None };
-        let (room, mut sent) = match trace {
-            Some(Trace { room, parts, .. }) if !parts.is_empty() => (room, parts),
-            Some(Trace { is_sure: false, .. }) if draft.replaces.is_none() => {
-                return Err(Fault::Unknown("it may be among earlier messages that cannot be read".into()));
-            }
-            _ => (session.destination(&draft, attempt).await?, BTreeMap::new()),
-        };
-        for (at, mut content) in draft.contents(&room).await?.into_iter().enumerate() {
-            if sent.contains_key(&at) {
-                continue;
-            }
-            content[MARK] = mark(call, at).into();
-            let progress = |why| format!("{} of {} parts were posted: {why}", sent.len(), draft.parts.len());
-            let id = send(&room, content, mark(call, at), attempt).await.map_err(|fault| match fault {
-                _ if sent.is_empty() => fault,
-                Fault::Refused(why) => Fault::Partial(progress(why)),
-                other => Fault::Unknown(progress(other.to_string())),
-            })?;
-            sent.insert(at, id);
-        }
-        if draft.replaces.is_none() && session.typing.lock().await.remove(room.room_id()) {
-            // It would run out by itself.
-            tokio::time::timeout(Duration::from_secs(2), set_typing(&room, Typing::No)).await.ok();
-        }
-        Ok(draft.receipt(&room, sent))
+        self.0.session()?.post(post, call, attempt).await
     }
 
     async fn find(&self, post: &Post, call: &Call) -> Result<Seen, Fault> {
-        let session = self.0.session()?;
-        let draft = session.draft(post)?;
-        let all = draft.parts.len();
-        Ok(match session.trace(&draft, call).await? {
-            Some(Trace { room, parts, .. }) if parts.len() == all => {
-                Seen::Present(draft.receipt(&room, parts))
-            }
-            Some(Trace { is_sure: false, .. }) => Seen::CannotTell,
-            Some(Trace { parts, .. }) => {
-                Seen::Absent(format!("only {} of {all} parts are there", parts.len()))
-            }
-            None => Seen::Absent("nothing that Steward wrote there carries its marker".into()),
-        })
+        self.0.session()?.find(post, call).await
     }
 
     async fn sign(&self, place: &Place, sign: &Sign) -> Result<(), Fault> {
-        let session = self.0.session()?;
-        match sign {
-            Sign::Accept(invitation) => {
-                let room: OwnedRoomId = parse_args(invitation)?;
-                session.client.join_room_by_id(&room).boxed().await.map(drop).map_err(fault::of_read)
-            }
-            Sign::Seen(reference) => {
-                let Reference { room, event } = parse_args(reference)?;
-                let (room, id) =
-                    (session.member_of(&room)?, OwnedTransactionId::from(format!("seen{event}")));
-                let relation = json!({ "rel_type": "m.annotation", "event_id": event, "key": "👀" });
-                match room
-                    .send_raw(REACTION, json!({ "m.relates_to": relation }))
-                    .with_transaction_id(&id)
-                    .await
-                {
-                    Err(error) if error.client_api_error_kind() == Some(&ErrorKind::DuplicateAnnotation) => {
-                        Ok(())
-                    }
-                    other => other.map(drop).map_err(fault::of_read),
-                }
-            }
-            Sign::Typing => {
-                for room in session.rooms(&Address::parse(place.as_str())?.name).await? {
-                    session.typing.lock().await.insert(room.room_id().to_owned());
-                    set_typing(&room, Typing::Yes(TypingInfo::new(Duration::from_secs(10)))).await?;
-                }
-                Ok(())
-            }
-        }
+        self.0.session()?.sign(place, sign).await
     }
 }
 
 impl Session {
+    fn post<'a>(&'a self, post: &'a Post, call: &'a Call, attempt: &'a Attempt) -> Work<'a, Receipt> {
+        Box::pin(async move {
+            let draft = self.draft(post)?;
+            // A transaction id holds for one device and one room, and an earlier try may have used others.
+            let may_be_repeat = call.sent_at < Utc::now() - RECENT || call.sent_at < self.opened + RECENT;
+            let trace = if may_be_repeat { self.trace(&draft, call).await? } else { None };
+            let (room, mut sent) = match trace {
+                Some(Trace { room, parts, .. }) if !parts.is_empty() => (room, parts),
+                Some(Trace { is_sure: false, .. }) if draft.replaces.is_none() => {
+                    return Err(Fault::Unknown(
+                        "it may be among earlier messages that cannot be read".into(),
+                    ));
+                }
+                _ => (self.destination(&draft, attempt).await?, BTreeMap::new()),
+            };
+            for (at, mut content) in draft.contents(&room).await?.into_iter().enumerate() {
+                if sent.contains_key(&at) {
+                    continue;
+                }
+                content[MARK] = mark(call, at).into();
+                let progress =
+                    |why| format!("{} of {} parts were posted: {why}", sent.len(), draft.parts.len());
+                let id =
+                    send(&room, content, mark(call, at), attempt).await.map_err(|fault| match fault {
+                        _ if sent.is_empty() => fault,
+                        Fault::Refused(why) => Fault::Partial(progress(why)),
+                        other => Fault::Unknown(progress(other.to_string())),
+                    })?;
+                sent.insert(at, id);
+            }
+            if draft.replaces.is_none() && self.typing.lock().await.remove(room.room_id()) {
+                // It would run out by itself.
+                tokio::time::timeout(Duration::from_secs(2), set_typing(&room, Typing::No)).await.ok();
+            }
+            Ok(draft.receipt(&room, sent))
+        })
+    }
+
+    fn find<'a>(&'a self, post: &'a Post, call: &'a Call) -> Work<'a, Seen> {
+        Box::pin(async move {
+            let draft = self.draft(post)?;
+            let all = draft.parts.len();
+            Ok(match self.trace(&draft, call).await? {
+                Some(Trace { room, parts, .. }) if parts.len() == all => {
+                    Seen::Present(draft.receipt(&room, parts))
+                }
+                Some(Trace { is_sure: false, .. }) => Seen::CannotTell,
+                Some(Trace { parts, .. }) => {
+                    Seen::Absent(format!("only {} of {all} parts are there", parts.len()))
+                }
+                None => Seen::Absent("nothing that Steward wrote there carries its marker".into()),
+            })
+        })
+    }
+
+    fn sign<'a>(&'a self, place: &'a Place, sign: &'a Sign) -> Work<'a, ()> {
+        Box::pin(async move {
+            match sign {
+                Sign::Accept(invitation) => {
+                    let room: OwnedRoomId = parse_args(invitation)?;
+                    self.client.join_room_by_id(&room).await.map(drop).map_err(fault::of_read)
+                }
+                Sign::Seen(reference) => {
+                    let Reference { room, event } = parse_args(reference)?;
+                    let (room, id) =
+                        (self.member_of(&room)?, OwnedTransactionId::from(format!("seen{event}")));
+                    let relation = json!({ "rel_type": "m.annotation", "event_id": event, "key": "👀" });
+                    match room
+                        .send_raw(REACTION, json!({ "m.relates_to": relation }))
+                        .with_transaction_id(&id)
+                        .await
+                    {
+                        Err(error)
+                            if error.client_api_error_kind() == Some(&ErrorKind::DuplicateAnnotation) =>
+                        {
+                            Ok(())
+                        }
+                        other => other.map(drop).map_err(fault::of_read),
+                    }
+                }
+                Sign::Typing => {
+                    for room in self.rooms(&Address::parse(place.as_str())?.name).await? {
+                        self.typing.lock().await.insert(room.room_id().to_owned());
+                        set_typing(&room, Typing::Yes(TypingInfo::new(Duration::from_secs(10)))).await?;
+                    }
+                    Ok(())
+                }
+            }
+        })
+    }
+
     fn member_of(&self, room: &RoomId) -> Result<Room, Fault> {
         self.joined(room).ok_or_else(|| Fault::Refused(format!("{} is not in {room}", self.settings.user)))
     }
@@ -181,7 +201,7 @@ impl Session {
             None => {
                 attempt.depart()?;
                 // If only the answer is lost, the next sync brings the room.
-                self.client.create_dm(person).boxed().await.map_err(fault::of_read)
+                self.client.create_dm(person).await.map_err(fault::of_read)
             }
         }
     }

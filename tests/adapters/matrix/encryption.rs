@@ -6,7 +6,7 @@ use tempfile::TempDir;
 
 use super::{Rig, refusal, request};
 use crate::support::eventually;
-use crate::support::matrix::BOT;
+use crate::support::matrix::{BOT, PASSWORD};
 use crate::support::seam::{attempt, call};
 
 #[tokio::test]
@@ -50,7 +50,13 @@ async fn a_late_key_is_waited_for_and_a_lost_one_is_reported() {
 
 #[tokio::test]
 async fn a_node_without_the_folder_takes_over_with_the_recovery_key() {
-    let mut rig = Rig::listening().await;
+    let mut rig = Rig::new().await;
+    let user = json!({ "type": "m.id.user", "user": rig.matrix.user_id(BOT) });
+    let login = json!({ "type": "m.login.password", "identifier": user, "password": PASSWORD, "device_id": "OLDEST" });
+    rig.matrix.api(BOT, "POST", "/login", login).await;
+    rig.inbox.received().cursors.insert("devices".into(), json!(["D", "C", "B", "A", "OLDEST"]));
+    rig.start().await;
+    assert!(!rig.matrix.api(BOT, "GET", "/devices", Value::Null).await.to_string().contains("OLDEST"));
     let file = rig.dir.path().join(".steward/matrix/recovery-key");
     assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
     let key = std::fs::read_to_string(file).unwrap();
@@ -68,7 +74,7 @@ async fn a_node_without_the_folder_takes_over_with_the_recovery_key() {
     rig.stop().await;
     let card = rig.matrix.until_posted(&room, "May I merge?").await;
     let reaction = rig.matrix.react("dana", &room, &card.id, "✅").await;
-    rig.matrix.say("dana", &room, "In between").await;
+    let between = rig.matrix.say("dana", &room, "In between").await;
 
     let first = std::mem::replace(&mut rig.dir, TempDir::new().unwrap());
     let wrong = format!("{}recovery_key = \"EsTc wrong\"", rig.config);
@@ -79,6 +85,7 @@ async fn a_node_without_the_folder_takes_over_with_the_recovery_key() {
     rig.start().await;
     assert_eq!(rig.message(&reaction).await.card.unwrap(), "A-17");
     assert_eq!(rig.heard(), ["Hello", "approve A-17", "In between"]);
+    assert_eq!(rig.event(&between).await.author.unwrap().standing, Standing::Participant);
     rig.voice().post(&post, &call, &attempt).await.unwrap();
     assert_eq!(rig.matrix.posts(&room).await.len(), 1);
 

@@ -2,7 +2,9 @@ use serde_json::{Value, json};
 use steward_api::{Audience, Fault, Post, Standing};
 
 use super::{ATTACHMENT_LIMIT, Rig};
+use crate::support::eventually;
 use crate::support::matrix::{BOT, Room};
+use crate::support::seam::{attempt, call};
 
 #[tokio::test]
 async fn what_people_do_in_a_room_becomes_events() {
@@ -119,8 +121,25 @@ async fn history_is_not_answered_and_downtime_loses_nothing() {
     said.push("While the database is down".into());
     rig.matrix.say("dana", &room, &said[200]).await;
     let restarted = async || (rig.matrix.requests("GET", "/whoami") > logins).then_some(());
-    crate::support::eventually("a restart", restarted).await;
+    eventually("a restart", restarted).await;
     rig.inbox.received().down = false;
+    rig.caught_up_again(times).await;
+    assert_eq!(rig.heard(), said);
+
+    let times = rig.inbox.received().times_caught_up;
+    rig.matrix.set_down(true);
+    for text in ["As the homeserver goes away", "While it is away"] {
+        said.push(text.into());
+        rig.matrix.say("dana", &room, text).await;
+    }
+    let outcome = rig.voice().post(&Post::new(room.place(), "Anyone?"), &call(Value::Null), &attempt()).await;
+    assert!(matches!(outcome, Err(Fault::Retry { .. })), "{outcome:?}");
+    let history = async || rig.history(json!({ "place": room.name })).await;
+    eventually("the listener to stop", async || {
+        history().await.err().filter(|fault| fault.to_string().contains("not connected"))
+    })
+    .await;
+    rig.matrix.set_down(false);
     rig.caught_up_again(times).await;
     assert_eq!(rig.heard(), said);
     assert_eq!(rig.matrix.requests("POST", "/login"), 1);
@@ -133,7 +152,7 @@ async fn history_is_not_answered_and_downtime_loses_nothing() {
     let invited = rig.matrix.say("bob", &old, "After the invitation").await;
     let old = rig.enter(old).await;
     assert_eq!(rig.event(&invited).await.place, old.place());
-    assert_eq!(rig.heard()[201..], ["After the invitation"]);
+    assert_eq!(rig.heard()[said.len()..], ["After the invitation"]);
     assert!(!rig.matrix.bots_rooms().await.contains(&pending.id));
 }
 

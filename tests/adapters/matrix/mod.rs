@@ -109,6 +109,7 @@ impl Rig {
         assert_eq!((event.kind.as_str(), &event.place), ("matrix.invitation", &room.place()));
         assert_eq!(event.author.unwrap().account.id, self.matrix.user_id(&room.reader));
         self.voice().sign(&event.place, &Sign::Accept(event.invitation.unwrap())).await.unwrap();
+        self.matrix.until_bot_joins(&room).await;
         room
     }
 

@@ -55,6 +55,21 @@ async fn steward_has_good_manners_and_posts_once() {
     assert_eq!(found, Seen::Present(voice.post(&post, &once, &attempt()).await.unwrap()));
     let posts = matrix.posts(&room).await;
     assert_eq!((posts.len(), &posts[1].content["m.relates_to"]["event_id"]), (2, &json!(asked)));
+
+    // A long post is cut off after its first part.
+    let (long, once) = (Post::new(room.place(), "word ".repeat(6000)), call(Value::Null));
+    let first = format!("{SEND}message/{}-", once.marker);
+    let (second, attempt) = (matrix.swallow("PUT", &format!("{first}1")), attempt());
+    tokio::select! {
+        () = second => {}
+        outcome = voice.post(&long, &once, &attempt) => panic!("{outcome:?}"),
+    }
+    assert_eq!(voice.find(&long, &once).await, Ok(Seen::Absent("only 1 of 2 parts are there".into())));
+    let receipt = voice.post(&long, &once, &attempt).await.unwrap();
+    let parts = async || matrix.posts(&room).await.split_off(2).into_iter().map(|part| part.body);
+    assert_eq!(parts().await.collect::<String>(), long.text);
+    rig.post(&Post { replaces: Some(receipt.data), ..Post::new(room.place(), "Short") }).await;
+    assert_eq!(parts().await.collect::<Vec<_>>(), ["Short", "…"]);
 }
 
 #[tokio::test]

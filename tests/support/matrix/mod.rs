@@ -20,7 +20,7 @@ use super::{eventually, server, unique};
 
 pub const BOT: &str = "steward";
 const PEOPLE: [&str; 4] = ["dana", "bob", "erin", "mallory"];
-const PASSWORD: &str = "correct horse battery staple";
+pub const PASSWORD: &str = "correct horse battery staple";
 
 pub struct Matrix {
     /// By short name, each with its `user_id`, `device_id` and `access_token`.

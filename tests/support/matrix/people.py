@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 import sys
 
 from nio import AsyncClient, AsyncClientConfig, Event, SyncResponse
@@ -75,4 +76,5 @@ async def main(homeserver, logins):
         await person.close()
 
 
+logging.disable(logging.WARNING)
 asyncio.run(main(sys.argv[1], json.loads(sys.argv[2])))
