@@ -1,19 +1,19 @@
 //! The `[matrix]` section, and the channel that it makes.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 
 use matrix_sdk::ruma::{OwnedUserId, UserId};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
-use steward_api::{Channel, Credential, Fault, Host, Secret};
+use steward_api::{Channel, Credential, Host, Secret};
 use url::Url;
 
 use crate::CHANNEL;
 use crate::history::ReadHistory;
 use crate::listen::Rooms;
-use crate::session::Session;
+use crate::session::Connection;
 use crate::voice::Notices;
 
 const LISTENER: &str = "sync";
@@ -49,21 +49,6 @@ pub struct Settings {
 pub enum Login {
     Password(Credential),
     Token(Credential),
-}
-
-/// How the voice and the tools reach the listener's session, which ends with the listener.
-#[derive(Clone, Default)]
-pub struct Connection(Arc<Mutex<Weak<Session>>>);
-
-impl Connection {
-    pub fn offer(&self, session: &Arc<Session>) {
-        *self.0.lock().expect("no holder panics") = Arc::downgrade(session);
-    }
-
-    pub fn session(&self) -> Result<Arc<Session>, Fault> {
-        let session = self.0.lock().expect("no holder panics").upgrade();
-        session.ok_or_else(|| Fault::retry("Matrix is not connected yet"))
-    }
 }
 
 impl Config {

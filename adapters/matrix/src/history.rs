@@ -15,12 +15,11 @@ use steward_api::{
     Attempt, Audience, Call, Fault, Preview, Receipt, Recovery, Risk, Seen, Spec, Standing, Tool, parse_args,
 };
 
-use crate::config::Connection;
 use crate::fault;
 use crate::markup::clip;
 use crate::mention::without_fallback;
 use crate::place::{Address, is_open};
-use crate::session::{Session, Work};
+use crate::session::{Connection, Work};
 use crate::timeline::{Item, look_back};
 
 const DEFAULT_LIMIT: u16 = 20;
@@ -76,7 +75,7 @@ impl Tool for ReadHistory {
 
     async fn perform(&self, call: &Call, _: &Attempt) -> Result<Receipt, Fault> {
         let (address, limit) = read_args(&call.args)?;
-        read(&*self.connection.session()?, address, limit).await
+        read(&self.connection, address, limit).await
     }
 
     async fn observe(&self, _: &Call) -> Result<Seen, Fault> {
@@ -84,8 +83,9 @@ impl Tool for ReadHistory {
     }
 }
 
-fn read(session: &Session, address: Address, limit: u16) -> Work<'_, Receipt> {
+fn read(connection: &Connection, address: Address, limit: u16) -> Work<'_, Receipt> {
     Box::pin(async move {
+        let session = connection.session()?;
         let rooms = session.rooms(&address.name).await?;
         let mut found = Vec::new();
         for room in &rooms {

@@ -14,10 +14,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use steward_api::{Arrival, Cursor, Fault, Inbox, Listener, parse_args};
 
-use crate::config::{Connection, Settings};
+use crate::config::Settings;
 use crate::events::{Reader, Reading};
 use crate::fault;
-use crate::session::{Session, Work};
+use crate::session::{Connection, Session, Work};
 use crate::timeline::{Item, PAGE};
 
 const IDLE: Duration = Duration::from_secs(25);

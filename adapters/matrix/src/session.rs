@@ -1,9 +1,10 @@
 //! One device's connection to the homeserver.
 
+use std::any::Any;
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
@@ -23,9 +24,27 @@ use crate::login::{self, Device, Door};
 
 const REQUEST_TIME: Duration = Duration::from_secs(30);
 
-/// What the seam's methods delegate to. Under the lifetime bounds that `async_trait` adds, the compiler caches
-/// no proof that the SDK's futures are `Send`, and takes minutes over them.
+/// What the seam's methods delegate to, so that no type of the SDK appears in them. Under the lifetime bounds
+/// that `async_trait` adds, each proof that such a type is `Send` takes the compiler seconds.
 pub type Work<'a, T> = Pin<Box<dyn Future<Output = Result<T, Fault>> + Send + 'a>>;
+
+/// How the voice and the tools reach the listener's [`Session`], which ends with the listener. Its type is
+/// hidden for the same reason as that of [`Work`].
+#[derive(Clone, Default)]
+pub struct Connection(Arc<std::sync::Mutex<Option<Offered>>>);
+
+type Offered = Weak<dyn Any + Send + Sync>;
+
+impl Connection {
+    pub fn offer(&self, session: &Arc<Session>) {
+        *self.0.lock().expect("no holder panics") = Some(Arc::<Session>::downgrade(session));
+    }
+
+    pub fn session(&self) -> Result<Arc<Session>, Fault> {
+        let offered = self.0.lock().expect("no holder panics").as_ref().and_then(Weak::upgrade);
+        offered.and_then(|it| it.downcast().ok()).ok_or_else(|| Fault::retry("Matrix is not connected yet"))
+    }
+}
 
 pub struct Session {
     pub client: Client,

@@ -148,7 +148,7 @@ impl Item {
                 "it was encrypted by a device that the sender does not have"
             }
             VerificationLevel::None(DeviceLinkProblem::InsecureSource) => {
-                "its key came from a source that does not prove who wrote it"
+                "its key came from a backup or the like, which does not prove who wrote it"
             }
         })
     }

@@ -15,12 +15,11 @@ use steward_api::{
     Attempt, Call, Fault, Manners, Place, Post, Receipt, Recovery, Seen, Sign, Voice, parse_args,
 };
 
-use crate::config::Connection;
 use crate::events::Reference;
 use crate::fault;
 use crate::markup::{self, MARK, clip};
 use crate::place::{Address, Name};
-use crate::session::{Session, Work};
+use crate::session::{Connection, Session, Work};
 use crate::timeline::{Item, MESSAGE, REACTION, look_back};
 
 /// The least time for which Synapse remembers a transaction id.
@@ -64,25 +63,26 @@ impl Voice for Notices {
     }
 
     async fn post(&self, post: &Post, call: &Call, attempt: &Attempt) -> Result<Receipt, Fault> {
-        self.0.session()?.post(post, call, attempt).await
+        self.0.post(post, call, attempt).await
     }
 
     async fn find(&self, post: &Post, call: &Call) -> Result<Seen, Fault> {
-        self.0.session()?.find(post, call).await
+        self.0.find(post, call).await
     }
 
     async fn sign(&self, place: &Place, sign: &Sign) -> Result<(), Fault> {
-        self.0.session()?.sign(place, sign).await
+        self.0.sign(place, sign).await
     }
 }
 
-impl Session {
+impl Connection {
     fn post<'a>(&'a self, post: &'a Post, call: &'a Call, attempt: &'a Attempt) -> Work<'a, Receipt> {
         Box::pin(async move {
-            let draft = self.draft(post)?;
+            let session = self.session()?;
+            let draft = session.draft(post)?;
             // A transaction id holds for one device and one room, and an earlier try may have used others.
-            let may_be_repeat = call.sent_at < Utc::now() - RECENT || call.sent_at < self.opened + RECENT;
-            let trace = if may_be_repeat { self.trace(&draft, call).await? } else { None };
+            let may_be_repeat = call.sent_at < Utc::now() - RECENT || call.sent_at < session.opened + RECENT;
+            let trace = if may_be_repeat { session.trace(&draft, call).await? } else { None };
             let (room, mut sent) = match trace {
                 Some(Trace { room, parts, .. }) if !parts.is_empty() => (room, parts),
                 Some(Trace { is_sure: false, .. }) if draft.replaces.is_none() => {
@@ -90,7 +90,7 @@ impl Session {
                         "it may be among earlier messages that cannot be read".into(),
                     ));
                 }
-                _ => (self.destination(&draft, attempt).await?, BTreeMap::new()),
+                _ => (session.destination(&draft, attempt).await?, BTreeMap::new()),
             };
             for (at, mut content) in draft.contents(&room).await?.into_iter().enumerate() {
                 if sent.contains_key(&at) {
@@ -107,7 +107,7 @@ impl Session {
                     })?;
                 sent.insert(at, id);
             }
-            if draft.replaces.is_none() && self.typing.lock().await.remove(room.room_id()) {
+            if draft.replaces.is_none() && session.typing.lock().await.remove(room.room_id()) {
                 // It would run out by itself.
                 tokio::time::timeout(Duration::from_secs(2), set_typing(&room, Typing::No)).await.ok();
             }
@@ -117,9 +117,10 @@ impl Session {
 
     fn find<'a>(&'a self, post: &'a Post, call: &'a Call) -> Work<'a, Seen> {
         Box::pin(async move {
-            let draft = self.draft(post)?;
+            let session = self.session()?;
+            let draft = session.draft(post)?;
             let all = draft.parts.len();
-            Ok(match self.trace(&draft, call).await? {
+            Ok(match session.trace(&draft, call).await? {
                 Some(Trace { room, parts, .. }) if parts.len() == all => {
                     Seen::Present(draft.receipt(&room, parts))
                 }
@@ -134,15 +135,16 @@ impl Session {
 
     fn sign<'a>(&'a self, place: &'a Place, sign: &'a Sign) -> Work<'a, ()> {
         Box::pin(async move {
+            let session = self.session()?;
             match sign {
                 Sign::Accept(invitation) => {
                     let room: OwnedRoomId = parse_args(invitation)?;
-                    self.client.join_room_by_id(&room).await.map(drop).map_err(fault::of_read)
+                    session.client.join_room_by_id(&room).await.map(drop).map_err(fault::of_read)
                 }
                 Sign::Seen(reference) => {
                     let Reference { room, event } = parse_args(reference)?;
                     let (room, id) =
-                        (self.member_of(&room)?, OwnedTransactionId::from(format!("seen{event}")));
+                        (session.member_of(&room)?, OwnedTransactionId::from(format!("seen{event}")));
                     let relation = json!({ "rel_type": "m.annotation", "event_id": event, "key": "👀" });
                     match room
                         .send_raw(REACTION, json!({ "m.relates_to": relation }))
@@ -158,8 +160,8 @@ impl Session {
                     }
                 }
                 Sign::Typing => {
-                    for room in self.rooms(&Address::parse(place.as_str())?.name).await? {
-                        self.typing.lock().await.insert(room.room_id().to_owned());
+                    for room in session.rooms(&Address::parse(place.as_str())?.name).await? {
+                        session.typing.lock().await.insert(room.room_id().to_owned());
                         set_typing(&room, Typing::Yes(TypingInfo::new(Duration::from_secs(10)))).await?;
                     }
                     Ok(())
@@ -167,7 +169,9 @@ impl Session {
             }
         })
     }
+}
 
+impl Session {
     fn member_of(&self, room: &RoomId) -> Result<Room, Fault> {
         self.joined(room).ok_or_else(|| Fault::Refused(format!("{} is not in {room}", self.settings.user)))
     }

@@ -52,7 +52,8 @@ async fn a_late_key_is_waited_for_and_a_lost_one_is_reported() {
 async fn a_node_without_the_folder_takes_over_with_the_recovery_key() {
     let mut rig = Rig::new().await;
     let user = json!({ "type": "m.id.user", "user": rig.matrix.user_id(BOT) });
-    let login = json!({ "type": "m.login.password", "identifier": user, "password": PASSWORD, "device_id": "OLDEST" });
+    let mut login = json!({ "type": "m.login.password", "identifier": user, "password": PASSWORD });
+    login["device_id"] = "OLDEST".into();
     rig.matrix.api(BOT, "POST", "/login", login).await;
     rig.inbox.received().cursors.insert("devices".into(), json!(["D", "C", "B", "A", "OLDEST"]));
     rig.start().await;
@@ -85,7 +86,10 @@ async fn a_node_without_the_folder_takes_over_with_the_recovery_key() {
     rig.start().await;
     assert_eq!(rig.message(&reaction).await.card.unwrap(), "A-17");
     assert_eq!(rig.heard(), ["Hello", "approve A-17", "In between"]);
-    assert_eq!(rig.event(&between).await.author.unwrap().standing, Standing::Participant);
+    // A key from the backup does not prove who wrote, until its sender shares it with the new device.
+    assert!(matches!(rig.event(&between).await.author.unwrap().standing, Standing::Unproven(_)));
+    let after = rig.event(&rig.matrix.say("dana", &room, "After").await).await;
+    assert_eq!(after.author.unwrap().standing, Standing::Participant);
     rig.voice().post(&post, &call, &attempt).await.unwrap();
     assert_eq!(rig.matrix.posts(&room).await.len(), 1);
 
@@ -100,7 +104,7 @@ async fn a_node_without_the_folder_takes_over_with_the_recovery_key() {
     rig.matrix.say("dana", &room, "Welcome back").await;
     rig.dir = first;
     rig.start().await;
-    assert_eq!(rig.heard()[3..], ["Welcome back"]);
+    assert_eq!(rig.heard()[4..], ["Welcome back"]);
     assert_eq!(rig.matrix.requests("POST", "/login"), 2);
 
     // A device that was logged out is replaced.

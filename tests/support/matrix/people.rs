@@ -66,7 +66,8 @@ impl Matrix {
 
     /// A text file with a caption. Its size is not declared.
     pub async fn attach(&self, who: &str, room: &Room, caption: &str, name: &str, file: &str) -> String {
-        let mut content = json!({ "msgtype": "m.file", "body": caption, "filename": name, "info": { "mimetype": "text/plain" } });
+        let mut content = json!({ "msgtype": "m.file", "body": caption, "filename": name });
+        content["info"] = json!({ "mimetype": "text/plain" });
         if room.encrypted {
             let mut sealed = self.nio.lock().await.ask(who, "seal_file", json!({ "text": file })).await;
             content["file"] = sealed["file"].take();
