@@ -1,12 +1,13 @@
 //! One device's connection to the homeserver.
 
+use std::any::Any;
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::sync::Arc;
+use std::pin::Pin;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
-use futures_util::FutureExt;
 use matrix_sdk::authentication::matrix::MatrixSession;
 use matrix_sdk::config::{RequestConfig, SyncSettings};
 use matrix_sdk::cross_process_lock::CrossProcessLockConfig;
@@ -22,6 +23,28 @@ use crate::fault;
 use crate::login::{self, Device, Door};
 
 const REQUEST_TIME: Duration = Duration::from_secs(30);
+
+/// What the seam's methods delegate to, so that no type of the SDK appears in them. Under the lifetime bounds
+/// that `async_trait` adds, each proof that such a type is `Send` takes the compiler seconds.
+pub type Work<'a, T> = Pin<Box<dyn Future<Output = Result<T, Fault>> + Send + 'a>>;
+
+/// How the voice and the tools reach the listener's [`Session`], which ends with the listener. Its type is
+/// hidden for the same reason as that of [`Work`].
+#[derive(Clone, Default)]
+pub struct Connection(Arc<std::sync::Mutex<Option<Offered>>>);
+
+type Offered = Weak<dyn Any + Send + Sync>;
+
+impl Connection {
+    pub fn offer(&self, session: &Arc<Session>) {
+        *self.0.lock().expect("no holder panics") = Some(Arc::<Session>::downgrade(session));
+    }
+
+    pub fn session(&self) -> Result<Arc<Session>, Fault> {
+        let offered = self.0.lock().expect("no holder panics").as_ref().and_then(Weak::upgrade);
+        offered.and_then(|it| it.downcast().ok()).ok_or_else(|| Fault::retry("Matrix is not connected yet"))
+    }
+}
 
 pub struct Session {
     pub client: Client,
@@ -49,12 +72,12 @@ impl Session {
             .request_config(RequestConfig::new().disable_retry().timeout(REQUEST_TIME))
             .http_client(http)
             .build();
-        let client = client.boxed().await.map_err(|error| Fault::Refused(format!("Matrix: {error}")))?;
+        let client = client.await.map_err(|error| Fault::Refused(format!("Matrix: {error}")))?;
 
         let Device { device_id, access_token } = device;
         let meta = SessionMeta { user_id: settings.user.clone(), device_id };
         let tokens = SessionTokens { access_token, refresh_token: None };
-        client.restore_session(MatrixSession { meta, tokens }).boxed().await.map_err(fault::of_read)?;
+        client.restore_session(MatrixSession { meta, tokens }).await.map_err(fault::of_read)?;
         client.encryption().wait_for_e2ee_initialization_tasks().await;
         let (making_dm, typing) = Default::default();
         Ok(Self { client, settings, opened: Utc::now(), making_dm, typing, _lock: lock })
@@ -67,6 +90,6 @@ impl Session {
         filter.presence = Filter::ignore_all();
         filter.room.ephemeral = RoomEventFilter::ignore_all();
         let settings = SyncSettings::new().filter(filter.into()).timeout(wait);
-        self.client.sync_once(settings).boxed().await.map_err(fault::of_read)
+        self.client.sync_once(settings).await.map_err(fault::of_read)
     }
 }
