@@ -85,9 +85,20 @@ pub fn recent_work(tasks: &[(Task, Vec<Action>)], zone: Tz) -> String {
     for (task, writes) in tasks {
         let (when, reason) =
             (wording::time(task.updated_at, zone), task.reason.as_deref().unwrap_or_default());
-        text.push_str(&format!("\n- {} in {}, {} as of {when}. {}", task.id, task.place, task.state, brief(reason)));
+        text.push_str(&format!(
+            "\n- {} in {}, {} as of {when}. {}",
+            task.id,
+            task.place,
+            task.state,
+            brief(reason)
+        ));
         for action in writes {
-            text.push_str(&format!("\n  - {} {} {}", action.id, wording::call(action), wording::standing(action)));
+            text.push_str(&format!(
+                "\n  - {} {} {}",
+                action.id,
+                wording::call(action),
+                wording::standing(action)
+            ));
         }
     }
     text

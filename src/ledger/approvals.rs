@@ -118,8 +118,13 @@ impl Ledger {
         if !vote.approves {
             self.close(tx, &action, &mut approval, ApprovalState::Denied, Some(command)).await?;
             let reason = vote.reason.map(|reason| format!(" Their reason: {reason}")).unwrap_or_default();
-            self.settle(tx, &mut action, ActionState::Denied, Some(format!("{}{reason}", wording::verdict(&approval))))
-                .await?;
+            self.settle(
+                tx,
+                &mut action,
+                ActionState::Denied,
+                Some(format!("{}{reason}", wording::verdict(&approval))),
+            )
+            .await?;
         } else if approval.needs.iter().all(|need| need.is_met(&team, &approvers)) {
             self.close(tx, &action, &mut approval, ApprovalState::Approved, Some(command)).await?;
             self.queue(tx, &mut action, ActionState::Ready, &wording::verdict(&approval)).await?;
@@ -150,8 +155,7 @@ impl Ledger {
         let news = Notice::new(format!("{verdict}{why}")).titled(&verdict);
         let copies = self.edit_copies(tx, &approval.id.to_string(), &news).await?;
         // An answer to a command says as much, and so does the answer to a `stop`.
-        let mut told: Vec<_> =
-            by.iter().map(|by| (by.origin.place.channel(), &by.call.actor)).collect();
+        let mut told: Vec<_> = by.iter().map(|by| (by.origin.place.channel(), &by.call.actor)).collect();
         for (copy, _) in copies.iter().filter(|(_, edited)| !edited) {
             let Some(person) = &copy.addressee else { continue };
             let inbox = (copy.place.channel(), person);

@@ -63,7 +63,7 @@ async fn step_line(tx: &mut Tx, step: &Step) -> Result<String> {
         match outcome {
             Submitted::Action(id) => line.extend(tx.action(*id).await?.as_ref().map(action_line)),
             Submitted::Error(why) => {
-                line += &format!("{} was no valid call: {}", code(&brief(&call.name)), brief(why))
+                line.push_str(&format!("{} was no valid call: {}", code(&brief(&call.name)), brief(why)))
             }
         }
     }

@@ -14,6 +14,7 @@ async fn only_those_asked_decide_and_the_first_decision_stands() {
     }
     acme.model.says("Understood: not on a Friday.");
     acme.comment("dana-w", "@steward deny A-1 not on a Friday").await;
+    assert_has(&acme.mail.next("dana").await.subject, "A-1 was denied by dana.");
     acme.mail.reply("dana", &request, "Approve").await;
 
     assert_has(&acme.mail.next("dana").await.text, "A-1 was denied by dana. Your answer changes nothing.");

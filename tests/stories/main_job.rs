@@ -74,9 +74,8 @@ async fn a_merge_is_approved_by_mail_while_steward_is_dead() {
     assert_has(&acme.mail.next("dana").await.text, "A-1 was approved by dana.");
     expect![[r#"
         bob: @steward merge this
-        steward[bot]: release waits for approval A-1 from a maintainer (dana): merge acme/api#1
-            To answer, comment `@steward approve A-1` or `@steward deny A-1`.
         steward[bot]: A-1 was approved by dana.
+            > release waits for approval A-1 from a maintainer (dana): merge acme/api#1
         steward[bot]: **release**
             Merged, and I read it back.
     "#]]
@@ -103,10 +102,10 @@ async fn a_merge_is_approved_by_mail_while_steward_is_dead() {
         - method: merge
 
         **Life**
-        - TIME proposed: G-2 (release.md:10) says to ask
+        - TIME proposed: G-2 (release.md:7) says to ask
         - TIME awaiting approval: A-1 asks a maintainer (dana)
         - TIME ready: A-1 was approved by dana.
-        - TIME sent: G-2 (release.md:10) says to ask, and dana approved
+        - TIME sent: G-2 (release.md:7) says to ask, and dana approved
         - TIME succeeded
         - TIME verified
 

@@ -30,7 +30,25 @@ async fn an_account_is_linked_with_a_code_that_is_confirmed_from_one_of_ones_own
     }
     acme.comment("dana-w", "@steward whoami").await;
     let thread = acme.thread().await.replace(&expired, "OLD").replace(&code.to_uppercase(), "CODE");
-    expect![[""]].assert_eq(&thread);
+    expect![[r#"
+        dana-w: @steward link OLD
+        steward[bot]: That code is wrong, used or expired. Say `link` from the new account for another.
+        bob: @steward link CODE
+        steward[bot]: Say this from an account that is linked to you already.
+        dana-w: @steward link CODE
+        steward[bot]: The discord account is linked to dana.
+        erin: @steward link CODE
+        steward[bot]: That code is wrong, used or expired. Say `link` from the new account for another.
+        dana-w: @steward whoami
+        steward[bot]: You are dana.
+            **Accounts**
+            - `email`
+            - `github`
+            - `discord`
+            **Roles**
+            - maintainer
+            Ask in private to see your accounts in full, and your grants.
+    "#]].assert_eq(&thread);
     assert_has(&acme.mail.next("dana").await.text, &format!("unlink {account}"));
 
     discord.say("dana", &dm, "whoami");
@@ -120,7 +138,19 @@ async fn an_agent_asks_a_person_and_sleeps_until_they_answer_from_another_channe
     acme.until("task where reason = 'It is 2.0.'").await;
     assert_has(&acme.model.last().news(), "make it 2.0");
     assert_lacks(&acme.model.last().news(), "Is this 2.0 or");
-    expect![[""]].assert_eq(&acme.thread().await);
+    expect![[r#"
+        bob: @steward docs: document this
+        steward[bot]: **docs**
+            I will document it.
+        bob: @steward release: which version is this?
+        erin: @steward answer X-n surely 1.9
+        steward[bot]: X-n is for dana to answer.
+        dana-w: @steward inbox
+        steward[bot]: **To answer**
+            - X-n release: Is this 2.0 or 1.9?
+        steward[bot]: **release**
+            It is 2.0.
+    "#]].assert_eq(&acme.thread().await);
 
     acme.model.says("Noted.");
     acme.comment("bob", "@steward docs: anything new?").await;
@@ -138,7 +168,24 @@ async fn a_task_for_a_person_is_reported_done_or_lapses() {
         .says("Thank you.")
         .calls("person_assign", task)
         .says("Nobody did it.");
-    expect![[""]].assert_eq(&world.chat("see to the key\nanswer X-1 Done, it is in the vault.\nagain").await);
+    expect![[r#"
+        steward: helper hands you a task (X-n):
+
+        > Rotate the key.
+
+        Answer when it is done. Your words may be repeated in `terminal:chat`.
+
+        Answer `answer X-n TEXT`.
+        steward: Thank you. helper has your answer to X-n.
+        helper: Thank you.
+        steward: helper hands you a task (X-n):
+
+        > Rotate the key.
+
+        Answer when it is done. Your words may be repeated in `terminal:chat`.
+
+        Answer `answer X-n TEXT`.
+    "#]].assert_eq(&world.chat("see to the key\nanswer X-1 Done, it is in the vault.\nagain").await);
     world.start().await;
     world.advance("61m").await;
     world.until("task where reason = 'Nobody did it.'").await;

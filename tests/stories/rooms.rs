@@ -56,7 +56,13 @@ async fn a_request_goes_everywhere_is_answered_twice_at_once_and_is_performed_on
     let copy = discord.posts(&dm).into_iter().find(|post| post.id == on_discord.id).unwrap();
     assert!(copy.content.contains(decided) && copy.buttons.is_empty(), "{}", copy.content);
     assert_has(&acme.mail.next("dana").await.text, decided);
-    expect![[""]].assert_eq(&acme.thread().await);
+    expect![[r#"
+        bob: @steward merge this
+        steward[bot]: A-1 was approved by dana.
+            > release waits for approval A-1 from a maintainer (dana): merge acme/api#1
+        steward[bot]: **release**
+            Merged.
+    "#]].assert_eq(&acme.thread().await);
 }
 
 #[tokio::test]
@@ -149,7 +155,7 @@ async fn a_button_works_after_a_restart_and_a_public_room_learns_nothing_of_a_re
     discord.slash("dana", &channel, "start what we spoke of").await;
     let request = discord.post_saying(&dm, "secret-project").await;
     assert_lacks(&discord.post_saying(&channel, "waits for approval A-1").await.content, "secret-project");
-    assert_eq!(discord.suggestions("dana", &channel, "app").await, ["approve A-1"]);
+    assert_eq!(discord.suggestions("dana", &channel, "app").await, ["approve A-1", "approve"]);
     assert_eq!(discord.suggestions("mallory", &channel, "app").await, ["approve"]);
     assert!(discord.requests("POST", "/typing") > 0 && discord.posts(&channel).len() == 1);
 
@@ -200,5 +206,10 @@ async fn slow_work_on_github_shows_one_progress_comment_and_then_a_new_answer() 
     acme.advance("1m").await;
     acme.model.release();
     acme.until("task where state = 'converged'").await;
-    expect![[""]].assert_eq(&acme.thread().await);
+    expect![[r#"
+        bob: @steward think hard
+        steward[bot]: release worked on this for 2 steps (T-1, now converged).
+        steward[bot]: **release**
+            Here is the answer.
+    "#]].assert_eq(&acme.thread().await);
 }
