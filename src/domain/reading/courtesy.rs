@@ -1,4 +1,4 @@
-//! What may stand around an approval: greetings, thanks, praise and a signature. Nothing else may.
+//! What may stand around an approval: greetings, thanks, praise and a signature.
 
 use std::sync::LazyLock;
 
@@ -86,9 +86,9 @@ static THANKED: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
-/// The line's words, unless its signs say something too: `?`, `...`, quotation marks, a frown.
-pub(super) fn plain_words(line: &Line) -> Option<Words> {
-    let text = line.text.replace("[bot]", "");
+/// The text's words, unless its signs say something too: `?`, `...`, quotation marks, a frown.
+pub(super) fn plain_words(text: &str) -> Option<Words> {
+    let text = text.replace("[bot]", "");
     let text = DEDICATION.replace_all(&text, |found: &regex::Captures<'_>| {
         let object = Words::of(&found[2]);
         let open =
@@ -105,8 +105,8 @@ pub(super) fn plain_words(line: &Line) -> Option<Words> {
     (text.chars().all(plain) && !wavers && !code).then(|| Words::of(&text))
 }
 
-pub(super) fn is_pleasant(line: &Line) -> bool {
-    fresh::is_sign_off(&line.text) || plain_words(line).is_some_and(|words| PLEASANT.is_match(words.as_str()))
+pub(super) fn is_pleasant(text: &str) -> bool {
+    fresh::is_sign_off(text) || plain_words(text).is_some_and(|words| PLEASANT.is_match(words.as_str()))
 }
 
 /// `Hi,`, `Dear Steward,` or `Hello Priya`.
@@ -144,5 +144,5 @@ pub(super) fn without_signature(lines: &[Line]) -> &[Line] {
 pub(super) fn without_closing(lines: &[Line]) -> &[Line] {
     let sure = lines.iter().rposition(|line| !line.unsure).map_or(0, |last| last + 1);
     let lines = without_signature(&lines[..sure]);
-    &lines[..lines.iter().rposition(|line| !is_pleasant(line)).map_or(0, |last| last + 1)]
+    &lines[..lines.iter().rposition(|line| !is_pleasant(&line.text)).map_or(0, |last| last + 1)]
 }

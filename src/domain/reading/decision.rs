@@ -4,12 +4,13 @@
 use std::sync::LazyLock;
 
 use regex::Regex;
-use steward_api::fresh::{HEDGES, Lexicon, OMITTED, RETRACTIONS, UNSURE, Words};
+use steward_api::fresh::{HEDGES, Lexicon, OMITTED, RETRACTIONS, UNSURE, Words, fold};
 
 use super::line::{Line, tail};
-use super::{Doubt, Undecided, compile, courtesy};
+use super::{Doubt, Undecided, compile, courtesy, remark};
 use crate::domain::command::Command;
 use crate::domain::id::ApprovalId;
+use crate::domain::units::Span;
 
 /// Words that can only be about a decision. `yes` and `no` are, when they respond to a request.
 static VERBS: Lexicon =
@@ -22,7 +23,7 @@ static CONDITION: Lexicon = Lexicon::new(
     "if, unless, only if, only when, when, in case, provided, assuming, as long as, or, except, maybe, 如果, 除非",
 );
 static SECOND_THOUGHTS: Lexicon = Lexicon::new(
-    "actually, wait no, no wait, edit, scratch that, strike that, never mind, nevermind, ignore that, ignore this, \
+    "wait no, no wait, scratch that, strike that, never mind, nevermind, ignore that, ignore this, \
      ignore my, disregard, on second thought*, changed my mind, i take that back, kidding, just kidding, oops, \
      wrong pr, wrong thread, wrong request, wrong one, 撤回",
 );
@@ -63,17 +64,18 @@ pub(super) fn read(
         return None;
     }
     let text = Text { above: &lines[..at], line, below: &lines[at + 1..] };
-    let outcome = match DENIAL.captures(&line.folded) {
-        Some(denial) => text.deny(&denial, card),
-        None if approves(line) => text.approve(card),
-        None if ["approve", "approved", "yes", "lgtm", "同意", "批准"].contains(&verb) => {
+    let opening = Opening::of(line);
+    let outcome = match (DENIAL.captures(&line.folded), &opening) {
+        (Some(denial), _) => text.deny(&denial, card),
+        (None, Some(opening)) => text.approve(opening, card),
+        _ if ["approve", "approved", "yes", "lgtm", "同意", "批准"].contains(&verb) => {
             Err(request(&line.folded, card).err().unwrap_or_else(|| doubt_about(line)))
         }
-        None => return None,
+        _ => return None,
     };
     // With no request in sight, `approve the budget` is a task for an agent.
     let about = card.or_else(|| ids(&line.folded).next());
-    if about.is_none() && !approves(line) && line.words.iter().count() > 3 {
+    if about.is_none() && opening.is_none() && line.words.iter().count() > 3 {
         return None;
     }
     Some(outcome.map_err(|why| Undecided { approval: about, why }))
@@ -88,6 +90,33 @@ pub(super) fn missed(lines: &[Line], card: Option<ApprovalId>, direct: bool) -> 
     card.or(named).map(|approval| Undecided { approval: Some(approval), why: Doubt::NoDecision })
 }
 
+/// A line that starts with an approval.
+struct Opening {
+    always: Option<Span>,
+    /// What the line goes on to say.
+    rest: String,
+}
+
+impl Opening {
+    fn of(line: &Line) -> Option<Self> {
+        /// The most clauses in an approval that a remark follows.
+        const MAX_CLAUSES: usize = 8;
+        static ALWAYS: LazyLock<Regex> = LazyLock::new(|| {
+            compile(r"^(.*?approved?(?: +`?a-?[0-9]+`?)?),? +always +for((?: +[0-9]+ *[a-z]+)+)(.*)$")
+        });
+        static PAUSE: LazyLock<Regex> = LazyLock::new(|| compile(r"[.!,;:] | [-–] |[。！，—]"));
+        let (text, always) = match ALWAYS.captures(&line.folded) {
+            Some(found) => {
+                (format!("{}{}", &found[1], tail(&line.text, &found[3])), Some(found[2].trim().parse().ok()?))
+            }
+            None => (line.text.clone(), None),
+        };
+        let pauses: Vec<usize> = PAUSE.find_iter(&text).take(MAX_CLAUSES).map(|pause| pause.end()).collect();
+        let end = pauses.into_iter().chain([text.len()]).rfind(|&end| approves(&text[..end]))?;
+        Some(Self { always, rest: text[end..].trim().to_owned() })
+    }
+}
+
 struct Text<'a> {
     above: &'a [Line],
     line: &'a Line,
@@ -95,7 +124,7 @@ struct Text<'a> {
 }
 
 impl Text<'_> {
-    fn approve(&self, card: Option<ApprovalId>) -> Result<Command, Doubt> {
+    fn approve(&self, opening: &Opening, card: Option<ApprovalId>) -> Result<Command, Doubt> {
         let approval = request(&self.line.folded, card)?;
         // `Yes` to someone else, or `Yes, I read it`, answers another question than the request.
         static FACTS: Lexicon =
@@ -103,20 +132,28 @@ impl Text<'_> {
         let to_another =
             self.above.iter().any(|line| courtesy::is_greeting(line) && !courtesy::greets_steward(line));
         let bare_yes = !VERBS.is_in(&self.line.words) && self.line.words.iter().all(|word| word != "lgtm");
-        if bare_yes && (to_another || FACTS.is_in(&self.line.words)) {
+        static SPEAKER: Lexicon = Lexicon::new("i, ive, ill, im, we, weve, 我");
+        let sentence = Words::of(self.line.folded.split(['.', '!']).next().unwrap_or_default());
+        if bare_yes && (to_another || FACTS.is_in(&self.line.words) || SPEAKER.is_in(&sentence)) {
             return Err(Doubt::NoDecision);
         }
         let above = self.above.iter().filter(|line| line.text != OMITTED && !courtesy::is_greeting(line));
-        for line in above.chain(courtesy::without_signature(self.below)) {
-            if ids(&line.folded).any(|id| id != approval) && VERBS.is_in(&line.words) {
-                return Err(Doubt::TwoDecisions);
-            }
-            if ids(&line.folded).any(|id| id != approval) || !(courtesy::is_pleasant(line) || approves(line))
-            {
-                return Err(doubt_about(line));
-            }
+        let below = courtesy::without_signature(self.below);
+        let other = |line: &Line| ids(&line.folded).any(|id| id != approval);
+        if let Some(line) = above.clone().chain(below).find(|line| other(line)) {
+            return Err(if VERBS.is_in(&line.words) { Doubt::TwoDecisions } else { doubt_about(line) });
         }
-        Ok(Command::Approve { approval })
+        // A plain approval below a lasting one may be meant to replace it.
+        if opening.always.is_some() && below.iter().any(|line| VERBS.is_in(&line.words)) {
+            return Err(Doubt::TwoDecisions);
+        }
+        let said = |line| (line, Opening::of(line).filter(|it| it.always.is_none()).map(|it| it.rest));
+        let own = (self.line, Some(opening.rest.clone()));
+        let lines = above.map(said).chain([own]).chain(below.iter().map(said));
+        match unwrapped(lines).into_iter().find(|(_, text)| !remark::is_harmless(text)) {
+            Some((line, _)) => Err(doubt_about(line)),
+            None => Ok(Command::Approve { approval, always: opening.always }),
+        }
     }
 
     fn deny(&self, denial: &regex::Captures<'_>, card: Option<ApprovalId>) -> Result<Command, Doubt> {
@@ -136,7 +173,9 @@ impl Text<'_> {
         if runs_on && denial.name("id").is_none() && !leads_to_reason(&denial["verb"], rest, &words) {
             return Err(Doubt::NoDecision);
         }
-        if CONDITION.opens(&words) && !gap.contains(['.', ':', '!'])
+        let led_in = |line: &Line| CONDITION.opens(&line.words) && line.folded.ends_with([':', ',']);
+        if CONDITION.opens(&words) && !gap.contains(['.', ':', '!']) && !(set_off && explains(&words))
+            || self.above.last().is_some_and(led_in)
             || reason.starts_with(char::is_numeric) && gap == ". "
         {
             return Err(Doubt::Qualified);
@@ -146,10 +185,10 @@ impl Text<'_> {
         if consents(&words) || runs_on && second_id {
             return Err(Doubt::TwoDecisions);
         }
-        if SECOND_THOUGHTS.opens(&words) && !reason.starts_with("wrong") {
+        if retracts(&words) && !reason.starts_with("wrong") {
             return Err(Doubt::TakenBack);
         }
-        self.above.iter().chain(self.below).try_for_each(|line| upholds_denial(line, approval))?;
+        self.below.iter().try_for_each(|line| upholds_denial(line, approval))?;
 
         let more =
             courtesy::without_closing(self.below).iter().filter(|line| !line.unsure && !line.addressed);
@@ -170,16 +209,33 @@ fn request(said: &str, card: Option<ApprovalId>) -> Result<ApprovalId, Doubt> {
     }
 }
 
-fn approves(line: &Line) -> bool {
+/// What each line says besides any approval, with the sentences that a mail client wrapped made whole.
+fn unwrapped<'a>(lines: impl Iterator<Item = (&'a Line, Option<String>)>) -> Vec<(&'a Line, String)> {
+    /// A shorter line was ended on purpose.
+    const WRAPPED: usize = 55;
+    let mut whole: Vec<(&Line, String)> = Vec::new();
+    let mut runs_on = false;
+    for (line, rest) in lines {
+        let continues = runs_on && rest.is_none() && line.text.starts_with(char::is_lowercase);
+        match whole.last_mut().filter(|_| continues) {
+            Some((_, text)) => text.extend([" ", &line.text]),
+            None => whole.push((line, rest.unwrap_or_else(|| line.text.clone()))),
+        }
+        runs_on = line.text.len() >= WRAPPED && !line.text.ends_with(['.', '!']);
+    }
+    whole
+}
+
+fn approves(text: &str) -> bool {
+    let folded = fold(text);
     // A number that is not part of an id would be lost among the words.
-    let numbered =
-        ID.replace_all(&line.folded, "").replace("+1", "").replace("<3", "").contains(char::is_numeric);
-    let ids_fit = ID.find_iter(&line.folded).count() == ids(&line.folded).count();
-    let listed = line.folded.starts_with(['-', '#']) || line.folded.starts_with("* ");
+    let numbered = ID.replace_all(&folded, "").replace("+1", "").replace("<3", "").contains(char::is_numeric);
+    let ids_fit = ID.find_iter(&folded).count() == ids(&folded).count();
+    let listed = folded.starts_with(['-', '#']) || folded.starts_with("* ");
     !numbered
         && ids_fit
         && !listed
-        && courtesy::plain_words(line).is_some_and(|words| APPROVAL.is_match(words.as_str()))
+        && courtesy::plain_words(text).is_some_and(|words| APPROVAL.is_match(words.as_str()))
 }
 
 fn ids(folded: &str) -> impl Iterator<Item = ApprovalId> {
@@ -204,23 +260,53 @@ fn doubt_about(line: &Line) -> Doubt {
 /// Whether words that follow the verb with no punctuation are a reason: `No problem` and `Denied access to
 /// the logs` deny nothing.
 fn leads_to_reason(verb: &str, rest: &str, words: &Words) -> bool {
-    static BECAUSE: Lexicon =
-        Lexicon::new("because, since, as, due to, for now, until, not, too, needs, this, it");
+    static BECAUSE: Lexicon = Lexicon::new(
+        "because, since, as, due to, for, by, per, given, pending, until, not, too, needs, this, it, we, i",
+    );
+    static SLIP: Lexicon = Lexicon::new("by mistake, by accident, by whom, by who, for what");
     match verb {
         "no" => {
             ["because", "not"].contains(&words.iter().next().unwrap_or_default()) && rest.starts_with(' ')
         }
+        "denied" | "rejected" if SLIP.opens(words) => false,
         "denied" | "rejected" => BECAUSE.opens(words) || rest.starts_with(" ("),
         _ => rest.starts_with([' ', '\t', '(']),
     }
+}
+
+/// Whether words that start like a condition give a reason: `when I ran it, it failed`.
+fn explains(words: &Words) -> bool {
+    static REASON: LazyLock<Regex> = LazyLock::new(|| {
+        compile(concat!(
+            "^(?:when (?:i|we|it|ci) (?:[a-z]+ed|ran|run|was|did|took|built|try) .",
+            "|(?:if|when) .* (?:will|would|wont|itll|breaks|crashes|lose) .|maybe (?:next|later|after|tomorrow))",
+        ))
+    });
+    REASON.is_match(words.as_str())
+}
+
+/// Whether the words take a denial back. `Actually` and `Edit` do only if what follows them does.
+fn retracts(words: &Words) -> bool {
+    static TURN: Lexicon = Lexicon::new("actually, edit, after all");
+    static WAVERS: Lexicon = Lexicon::new(
+        "wait, hold on, hang on, let me, not sure, im not sure, maybe, dont deny, dont reject, ok, okay, do it, \
+         cancel that, undo, forget, i was wrong, my mistake, my bad, i misread, i changed my mind, ive changed my mind",
+    );
+    let rest = TURN.remove(words);
+    let agrees = || VERBS.opens(&rest) || CONSENT.is_in(&rest) && !HEDGES.is_in(&CONSENT.remove(&rest));
+    let repeats = || DENIAL.captures(rest.as_str()).is_some_and(|denial| &denial["verb"] != "no");
+    let turns =
+        || ["", "no", "dont"].contains(&rest.as_str()) || WAVERS.opens(&rest) || agrees() && !repeats();
+    SECOND_THOUGHTS.opens(&rest) || TURN.opens(words) && turns()
 }
 
 /// Whether the words agree after all: `No, go ahead` or `Sorry, I meant approve`.
 fn consents(words: &Words) -> bool {
     static AMENDS: Lexicon =
         Lexicon::new("sorry, oops, i, mean, meant, to say, make that, that should be, typo, its");
+    static ASIDE: Lexicon = Lexicon::new("otherwise, overall, in general, in principle, apart from");
     let words = AMENDS.remove(words);
-    let unhedged = VERBS.opens(&words) || !HEDGES.is_in(&CONSENT.remove(&words));
+    let unhedged = VERBS.opens(&words) || !HEDGES.is_in(&CONSENT.remove(&words)) && !ASIDE.is_in(&words);
     CONSENT.opens(&words) && unhedged && words.iter().count() <= 6
 }
 
@@ -232,9 +318,11 @@ fn upholds_denial(line: &Line, approval: ApprovalId) -> Result<(), Doubt> {
     let repeats = DENIAL.is_match(&line.folded) && ids(&line.folded).all(|id| id == approval);
     if decides && !repeats || consents(&words) {
         Err(Doubt::TwoDecisions)
-    } else if SECOND_THOUGHTS.opens(&words) {
+    } else if retracts(&words) {
         Err(Doubt::TakenBack)
-    } else if PROVISO.opens(&words) || CONDITION.opens(&words) && line.text.starts_with(char::is_lowercase) {
+    } else if PROVISO.opens(&words)
+        || CONDITION.opens(&words) && line.text.starts_with(char::is_lowercase) && !explains(&words)
+    {
         Err(Doubt::Qualified)
     } else {
         Ok(())

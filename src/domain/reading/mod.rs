@@ -7,6 +7,7 @@ mod courtesy;
 mod decision;
 mod grammar;
 mod line;
+mod remark;
 #[cfg(test)]
 mod tests;
 

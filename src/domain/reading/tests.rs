@@ -9,6 +9,8 @@ use super::*;
 use crate::domain::command::Subject;
 use crate::domain::id::{ActionId, ScheduleId, TaskId};
 
+mod remarks;
+
 const REQUEST: &str = "release asks for your approval (A-17).\n\n\
     approve A-17: <mailto:steward@example.org?subject=Re&body=approve%20A-17>\n\n\
     deny A-17: <mailto:steward@example.org?subject=Re&\nbody=deny%20A-17>\n";
@@ -199,7 +201,7 @@ fn anything_less_decides_nothing() {
         "approve A 18",
         "approve #43",
         "approve A-99999999999999999999",
-        "approve A-17 always for 7d",
+        "approve A-17 always",
         "approve, thanks for nothing",
         "approve\n\nThe moment CI is green",
         "approve\n\nPočkejte",
@@ -393,7 +395,7 @@ fn commands_read_alike_everywhere() {
         ("why x-9", Command::Why { subject: Subject::Action(ActionId(9)) }),
         ("schedules", Command::Schedules {}),
         ("schedules cancel S-3", Command::Cancel { schedule: ScheduleId(3) }),
-        ("approve A-17", Command::Approve { approval: ApprovalId(17) }),
+        ("approve A-17", Command::Approve { approval: ApprovalId(17), always: None }),
         ("deny A-17 Too Risky", Command::Deny { approval: ApprovalId(17), reason: Some(text("Too Risky")) }),
         ("stop!", Command::Stop { task: None }),
         ("stop T-3", Command::Stop { task: Some(TaskId(3)) }),
@@ -425,6 +427,6 @@ fn other_words_are_for_an_agent() {
     all_read_as("message", new_mail, &chat);
     let addressed = Reading::Message { agent: Some("reviewer".to_owned()), undecided: None };
     assert_eq!(comment("@steward Reviewer: have a look"), addressed);
-    assert_eq!(command("approve A-17 always for 7d"), Err("usage: approve A-17".to_owned()));
+    assert!(command("approve A-17 always").unwrap_err().starts_with("usage: approve A-17"));
     assert!(command("dance").unwrap_err().starts_with("`dance` is not a command"));
 }

@@ -6,7 +6,7 @@ use super::pattern;
 /// The most lines in one paragraph of a notice.
 const MAX_NOTICE: usize = 40;
 /// A shorter line was ended on purpose, not wrapped.
-const WRAPPED: usize = 45;
+pub(super) const WRAPPED: usize = 45;
 
 static SENT_FROM: Lexicon = Lexicon::new(
     "sent from, sent with, sent via, sent using, sent by, sent on the go, get outlook, get bluemail, download outlook, \

@@ -14,7 +14,7 @@ pub(super) fn mask(source: &str) -> String {
         }
         let typed = &source[range.clone()];
         let shown = match event {
-            Event::Start(Tag::BlockQuote(_)) => quote(typed),
+            Event::Start(Tag::BlockQuote(_)) => alert(typed).unwrap_or_else(|| quote(typed)),
             Event::Start(Tag::CodeBlock(_)) => format!("{OMITTED}\n"),
             Event::Start(Tag::Image { .. }) => OMITTED.to_owned(),
             Event::Start(Tag::Strikethrough) => strike(&mask_tags(&typed.replace('~', ""))),
@@ -29,6 +29,19 @@ pub(super) fn mask(source: &str) -> String {
         at = range.end;
     }
     mask_tags(&(masked + &source[at..]))
+}
+
+/// An alert is written like a quote, but its words are the author's. Each line starts with the alert's kind,
+/// and so is no command: quoting someone else's `[!NOTE]` makes an alert too.
+fn alert(typed: &str) -> Option<String> {
+    let marker =
+        pattern!(r"(?im-u)^[ \t]*>[ \t]*(?:\[!([a-z]+)\]|\*\*(note|warning):?\*\*)").captures(typed)?;
+    let kind = marker.get(1).or(marker.get(2))?.as_str().to_lowercase();
+    let lines =
+        typed[marker.get_match().end()..].lines().map(|line| line.trim_start_matches(['>', ' ', '\t']));
+    let shown: String =
+        lines.filter(|line| !line.is_empty()).map(|line| format!("({kind}) {line}\n")).collect();
+    Some(format!("{}\n{shown}\n", quote(&typed[..marker.get_match().start()])))
 }
 
 /// A line without `>` directly below a quote is shown inside it, though its author may have meant it as

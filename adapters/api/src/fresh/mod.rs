@@ -9,6 +9,7 @@ mod lexicon;
 mod markdown;
 mod quote;
 mod signature;
+mod standing;
 #[cfg(test)]
 mod tests;
 

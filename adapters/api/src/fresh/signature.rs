@@ -2,7 +2,7 @@
 
 use super::boilerplate::without_links;
 use super::lexicon::{HEDGES, Lexicon, RETRACTIONS, WORK, Words, is_cjk};
-use super::{is_rule, pattern, unsure};
+use super::{is_rule, pattern, standing, unsure};
 
 static SIGN_OFF: Lexicon = Lexicon::new(
     "thanks, thank you, many thanks, thanks again, thx, cheers, regards, best regards, kind regards, warm regards, \
@@ -94,11 +94,11 @@ impl Sender {
 pub(super) fn strip(lines: &[String], sender: &Sender) -> Vec<String> {
     let mut kept: Vec<String> = Vec::new();
     for (at, line) in lines.iter().enumerate() {
-        let below = &lines[at + 1..];
-        let typed = if line.trim() == "--" {
-            below_delimiter(below, sender)
+        let below = || standing::strip(&lines[at + 1..]);
+        let typed: Vec<String> = if line.trim() == "--" {
+            below_delimiter(&below(), sender).into_iter().map(|line| unsure(line)).collect()
         } else if sender.signs(line) {
-            not_contact(below, line, sender)
+            not_contact(&below(), line, sender).into_iter().map(|line| unsure(line)).collect()
         } else if let Some(said) = sender.unsigned(line).filter(|_| !is_sign_off(line)) {
             kept.push(said.to_owned());
             continue;
@@ -106,7 +106,7 @@ pub(super) fn strip(lines: &[String], sender: &Sender) -> Vec<String> {
             kept.push(line.trim_end().to_owned());
             continue;
         };
-        kept.extend(typed.into_iter().map(|line| unsure(line)));
+        kept.extend(typed);
         break;
     }
     let ends = kept.iter().rposition(|line| !line.is_empty() && !is_rule(line)).map_or(0, |last| last + 1);
@@ -165,6 +165,9 @@ enum Contact {
 fn contact(line: &str) -> Option<Contact> {
     if line.len() > 600 || line.trim_start().starts_with(['@', '＠']) {
         return None;
+    }
+    if standing::is_standing(line) {
+        return Some(Contact::Evident);
     }
     let reachable = pattern!(
         r"[^ ]*@[^ ]+|(?:www\.)?[a-z0-9.-]+\.(?:com|org|net|io|dev|example|co|de|fr|uk|cn|jp)(?:/[^ ]*)?|\+?\(?[0-9][0-9 ()./-]{5,}[0-9]"
