@@ -98,6 +98,13 @@ create table absence (
     cover  text not null
 );
 
+-- An agent that is paused or retired. `all` stands for every agent.
+create table hold (
+    actor   text primary key,
+    retired boolean not null,
+    by      text not null
+);
+
 create table "grant" (
     id         bigint primary key generated always as identity,
     holder     text not null,
@@ -105,6 +112,13 @@ create table "grant" (
     rule       jsonb not null,
     -- Where the holder's definition states it.
     line       integer,
+    -- Who gave it at run time.
+    giver      text,
+    -- Who made it, if it is a standing approval of its parent's ask.
+    approvers  text[] not null default '{}',
+    expires_at timestamptz,
+    -- A stated grant that is revoked stays so for as long as its definition states it.
+    revoked    boolean not null default false,
     created_at timestamptz not null default clock(),
     ended_at   timestamptz
 );
@@ -124,6 +138,7 @@ create table event (
     author      jsonb,
     actor       text,
     trusted     boolean not null,
+    stranger    text,
     summary     text not null,
     text        text,
     data        jsonb not null,
@@ -136,6 +151,8 @@ create table event (
     skipped     text
 );
 create index on event (place, id);
+create index on event (split_part(place, '#', 1), id) where key is not null;
+create index on event (actor, accepted_at) where not trusted;
 create index on event (accepted_at) where skipped is not null;
 
 create table attachment (
@@ -161,7 +178,19 @@ create table task (
     agent      text not null,
     place      text not null,
     parent     bigint references task,
+    -- Its parent, that one's parent, and so on.
+    ancestors  bigint[] not null default '{}',
+    -- The parent's action that its conclusion is the result of.
+    serves     bigint,
     driver     text not null default 'model',
+    -- A helper's share of its parent's tools and budget.
+    tools      text[],
+    budget     jsonb not null default '{}',
+    -- What people have asked of it, which a follow-up inherits.
+    requirements text[] not null default '{}',
+    -- It was replaced by a clean one.
+    ended      boolean not null default false,
+    created_at timestamptz not null default clock(),
     state      text not null,
     reason     text,
     audience   jsonb not null,
@@ -178,13 +207,18 @@ create table task (
     post_to    text not null,
     answers    boolean not null default false,
     steps      integer not null default 0,
-    setbacks   integer not null default 0
+    setbacks   integer not null default 0,
+    for_stranger boolean not null default false,
+    -- Wake-ups by others than linked people, and since when they are counted.
+    burst      integer not null default 0,
+    burst_from timestamptz not null default clock()
 );
-create unique index on task (agent, place) where parent is null;
+create unique index on task (agent, place) where parent is null and not ended;
+create index on task using gin (ancestors) where parent is not null;
 create index on task (place);
 create index on task (agent, priority desc, ready_at) where ready_at is not null;
 create index on task (agent, updated_at);
-create index on task (id) where state in ('working', 'waiting', 'paused');
+create index on task (id) where state in ('working', 'waiting', 'paused', 'taken_over');
 
 -- A task's history.
 create table entry (
@@ -203,6 +237,7 @@ create table delivery (
     interest   text,
     -- Null when the event only carries on what the task was doing.
     answers    boolean,
+    requesters text[] not null,
     post_to    text,
     priority   smallint not null,
     created_at timestamptz not null default clock(),
@@ -217,18 +252,31 @@ create index on delivery (task, due_at) where fate is null;
 create index on delivery (event);
 create index on delivery (interest, due_at) where interest is not null;
 
-create table model_call (
+-- A call of a model or of a priced tool. Until it is settled, the figures are a reservation.
+create table spend (
     id            bigint primary key generated always as identity,
     agent         text not null,
-    task          bigint not null references task,
-    model         text not null,
+    -- The budgets that it counts against.
+    scopes        text[] not null,
+    for_stranger  boolean not null,
+    -- The model or the tool.
+    what          text not null,
     at            timestamptz not null default clock(),
-    -- The reservation, until it is settled.
+    steps         integer not null,
     usd           double precision not null,
-    input_tokens  integer,
-    output_tokens integer
+    input_tokens  integer not null,
+    output_tokens integer not null,
+    settled       boolean not null
 );
-create index on model_call (agent, at);
+create index on spend using gin (scopes);
+create index on spend (at);
+
+-- A budget that people have allowed once more, for one period.
+create table raise (
+    scope text not null,
+    at    timestamptz not null default clock()
+);
+create index on raise (scope, at);
 
 -- The ledger ---------------------------------------------------------------------------------------
 
@@ -245,6 +293,10 @@ create table action (
     cause        bigint references event,
     depth        integer not null,
     why          text,
+    -- Its task as it stood then: who had asked, which stranger it had heard, who may see what it had read.
+    requesters   text[] not null,
+    tainted_by   text,
+    heard        jsonb not null,
     -- What a notice is about, and whom it is for.
     topic        text,
     addressee    text,
@@ -263,6 +315,7 @@ create table action (
     deadline     timestamptz,
     result       jsonb,
     authors      jsonb not null default '[]',
+    stranger     text,
     audience     jsonb not null default '"public"',
     verification text,
     looks        integer not null default 0,
@@ -270,6 +323,8 @@ create table action (
     -- Its task has had a result for it, so further news arrives as an event.
     reported     boolean not null default false,
     stopped      boolean not null default false,
+    -- It was shadowed, and a person has taken it up.
+    drafted      boolean not null default false,
     updated_at   timestamptz not null default clock()
 );
 create index on action (lane, id) where state in ('proposed', 'ready', 'sent');
@@ -279,7 +334,10 @@ create index on action (topic) where topic is not null;
 create index on action (state, tool) where state in ('unknown', 'pending');
 create index on action ((args #>> '{card,id}')) where args ? 'card';
 create index on action (updated_at) where risk <> 'read';
+create index on action using gin (resources) where tainted_by is not null and risk <> 'read';
+create index on action (actor, id) where state = 'shadowed';
 alter table event add foreign key (cause) references action;
+alter table task add foreign key (serves) references action;
 
 create table transition (
     id     bigint primary key generated always as identity,
@@ -294,41 +352,53 @@ create trigger append_only before update on transition execute function refuse_c
 create table grant_use (
     "grant" bigint not null references "grant",
     action  bigint not null references action,
+    -- Whose use it counts as: the actor's, or a giver's further up.
+    actor   text not null,
+    amount  double precision not null,
     at      timestamptz not null default clock(),
-    primary key (action, "grant")
+    primary key (action, "grant", actor)
 );
 create index on grant_use ("grant", at);
 
 create table approval (
     id         bigint primary key generated always as identity,
     action     bigint not null unique references action,
-    needs      jsonb not null,
+    -- The id of the ordered list that it is an item of, from this table's own sequence.
+    list       bigint,
+    terms      jsonb not null,
     preview    text not null,
     pin        jsonb,
     state      text not null,
     created_at timestamptz not null default clock(),
     expires_at timestamptz,
+    reminders  integer not null default 0,
     closed_at  timestamptz
 );
 create index on approval (id) where state = 'open';
+create index on approval (list) where list is not null;
 
 create table vote (
     approval bigint not null references approval,
     person   text not null,
     approves boolean not null,
     reason   text,
+    -- For how long they would approve the like of it.
+    always   text,
     -- The command that cast it.
     action   bigint not null references action,
     primary key (approval, person)
 );
 
--- One person's copy of a request. The token is kept here, away from the ledger.
+-- One person's copy of one or more requests. The token is kept here, away from the ledger.
 create table request (
-    approval bigint not null references approval,
-    person   text not null,
-    token    text not null unique,
-    primary key (approval, person)
+    card      text not null,
+    person    text not null,
+    approvals bigint[] not null,
+    token     text not null unique,
+    primary key (card, person)
 );
+create index on request using gin (approvals);
+create sequence bundle;
 
 -- What waits to be sent to a person, so that several things can go as one message.
 create table outbox (
@@ -356,6 +426,8 @@ create table schedule (
     -- The definition's interest that it stands for.
     interest text,
     cause    bigint references action,
+    -- The task that set it.
+    task     bigint references task,
     -- Null once it has ended.
     next_at  timestamptz
 );

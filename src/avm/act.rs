@@ -5,6 +5,7 @@ use steward_api::Post;
 
 use super::Work;
 use crate::domain::action::{Origin, Proposal, REPLY};
+use crate::domain::command::Command;
 use crate::domain::history::{Ending, Entry, Step, Stretch, Submitted, ToolCall, Turn};
 use crate::domain::task::TaskState;
 use crate::domain::text::cut;
@@ -50,7 +51,7 @@ impl Work<'_> {
                 .await
             }
             Ending::Refused => {
-                if self.task.answers {
+                if super::is_seen(self.agent, &self.task) {
                     let notice = Notice::new(wording::model_refused(&self.task));
                     self.ledger.say(&mut self.tx, &self.task.post_to, notice).await?;
                 }
@@ -61,12 +62,16 @@ impl Work<'_> {
 
     /// A turn with no calls converges. Its words are posted only if somebody expects them.
     async fn conclude(&mut self, text: String) -> Result<()> {
-        if self.task.answers && !text.is_empty() {
+        if self.task.answers && self.task.serves.is_none() && !text.is_empty() {
             let (reply, origin) = (self.reply(text.clone()).await?, self.origin(None));
             let action = self.ledger.submit(&mut self.tx, reply, origin).await?;
             self.tx.mark_reported(&[action.id]).await?;
         }
-        let reason = if text.is_empty() { "the model had nothing to say".into() } else { cut(&text, 2000) };
+        let reason = if text.is_empty() {
+            "the model had nothing to say".into()
+        } else {
+            cut(&text, if self.task.serves.is_some() { 40_000 } else { 2000 })
+        };
         self.rest(TaskState::Converged, reason).await
     }
 
@@ -81,7 +86,14 @@ impl Work<'_> {
             Err(why) => return Ok(Submitted::Error(why)),
         };
         let origin = self.origin(Some(said).filter(|said| !said.is_empty()));
-        Ok(Submitted::Action(self.ledger.submit(&mut self.tx, proposal, origin).await?.id))
+        let action = match Command::read(&proposal) {
+            Some(Ok(command)) => {
+                self.ledger.command(&mut self.tx, &self.agent.name, &command, origin).await?
+            }
+            Some(Err(why)) => return Ok(Submitted::Error(why)),
+            None => self.ledger.submit(&mut self.tx, proposal, origin).await?,
+        };
+        Ok(Submitted::Action(action.id))
     }
 
     async fn reply(&mut self, text: String) -> Result<Proposal> {
@@ -97,6 +109,9 @@ impl Work<'_> {
             wakeup: Some(task.wakeup),
             cause: task.cause,
             depth: task.depth,
+            requesters: task.requesters.clone(),
+            tainted_by: task.tainted_by.clone(),
+            heard: task.audience.clone(),
             why: why.map(|why| cut(why, 2000)),
             ..Origin::at(task.post_to.clone())
         }

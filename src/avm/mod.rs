@@ -11,8 +11,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use chrono::{DateTime, TimeDelta, Utc};
 use tokio_util::sync::CancellationToken;
 
+use crate::config::Limits;
 use crate::domain::event::TERMINAL;
 use crate::domain::history::{Entry, History};
 use crate::domain::interest::Priority;
@@ -20,19 +22,21 @@ use crate::domain::task::{Task, TaskState};
 use crate::domain::team::{Actor, OPERATOR};
 use crate::domain::wording;
 use crate::ledger::{Ledger, Notice};
-use crate::model::{Models, OverBudget, Reservation};
+use crate::model::{Models, NoRoom, Reservation};
 use crate::store::{Job, Tx};
 
 /// How often a model call in flight checks whether its task was stopped.
 const STOP_POLL: Duration = Duration::from_secs(1);
 /// Typing shows for about ten seconds.
 const PROGRESS_ROUNDS: u64 = 8;
-/// How often a task that is over budget looks whether the budget was raised.
-const BUDGET_POLL: chrono::TimeDelta = chrono::TimeDelta::minutes(5);
+/// How often a task looks whether a budget has room again, and whether calls under way have left any.
+const BUDGET_POLL: TimeDelta = TimeDelta::minutes(5);
+const BUSY_POLL: TimeDelta = TimeDelta::milliseconds(250);
 
 pub struct Avm {
     pub ledger: Arc<Ledger>,
     pub models: Models,
+    pub limits: Limits,
 }
 
 impl Avm {
@@ -40,15 +44,17 @@ impl Avm {
     pub async fn step(&self, job: &Job, shutdown: &CancellationToken) -> Result<()> {
         let mut tx = self.ledger.store.begin_for(job, "step.perceive").await?;
         let team = tx.team.clone();
-        // The work of a suspended agent keeps until its definition is back.
-        let Some(agent) = team.agent(&job.key) else { return Ok(()) };
+        // The work of an agent that is suspended or paused keeps until it is back.
+        let Some(agent) = team.agent(&job.key).filter(|agent| team.hold(&agent.name).is_none()) else {
+            return Ok(());
+        };
         let Some(task) = tx.next_task(&agent.name).await? else {
             tx.requeue_agent(&agent.name).await?;
             return tx.commit().await;
         };
         let history = tx.history(task.id).await?;
         let mut work = Work { tx, ledger: &self.ledger, agent, task, history, held: false, resume_at: None };
-        let Some(reservation) = work.prepare(&self.models).await? else { return work.finish().await };
+        let Some(reservation) = work.prepare(self).await? else { return work.finish().await };
         let Work { mut tx, task, history, .. } = work;
         tx.save_task(&task).await?;
         tx.commit().await?;
@@ -62,9 +68,8 @@ impl Avm {
         // What the call cost is settled even if its turn is thrown away.
         let mut tx = self.ledger.store.begin_for(job, "step.act").await?;
         let now = tx.lock_task(task.id).await?;
-        self.models
-            .settle(&mut tx, reservation, answer.as_ref().and_then(|answer| answer.as_ref().ok()))
-            .await?;
+        self.models.settle(&mut tx, reservation, answer.as_ref()).await?;
+        self.ledger.warn_of_budgets(&mut tx, &now).await?;
         let Some(answer) = answer.filter(|_| now.wakeup == task.wakeup) else {
             tx.requeue_agent(&agent.name).await?;
             return tx.commit().await;
@@ -113,33 +118,51 @@ struct Work<'a> {
     /// Its calls are under way, and their outcomes will bring it back.
     held: bool,
     /// It has more to do, but not before this time.
-    resume_at: Option<chrono::DateTime<chrono::Utc>>,
+    resume_at: Option<DateTime<Utc>>,
 }
 
 impl Work<'_> {
     /// Brings the history up to date and, if the model has something to decide, reserves the call.
-    async fn prepare(&mut self, models: &Models) -> Result<Option<Reservation>> {
-        if self.gather().await? {
+    async fn prepare(&mut self, avm: &Avm) -> Result<Option<Reservation>> {
+        if self.gather().await?
+            && self.task.state != TaskState::TakenOver
+            && self.may_wake(avm.limits.wakeups()).await?
+        {
             self.join().await?;
         }
         if self.task.state != TaskState::Working || self.held {
             return Ok(None);
         }
-        let limit = self.agent.definition.budget.steps();
+        let limit = self.agent.definition.budget.steps_a_wakeup();
         if self.task.steps >= limit {
             return self.pause(format!("it reached its limit of {limit} steps"), None).await.map(|()| None);
         }
         self.frame().await?;
-        match models.reserve(&mut self.tx, &self.agent.definition, &self.task, &self.history).await? {
-            Ok(reservation) => self.show_progress().await.map(|()| Some(reservation)),
-            Err(OverBudget(until)) => {
-                let news =
-                    wording::over_budget(&self.task, &wording::time(until, self.agent.definition.zone()));
-                self.task.reason = Some("its budget is used up".into());
-                self.resume_at = Some(until.min(self.tx.now + BUDGET_POLL));
-                self.announce(&news, None, "budget").await.map(|()| None)
+        let account = self.ledger.meter.account(&mut self.tx, &self.task, true).await?;
+        match avm.models.reserve(&mut self.tx, &account, &self.agent.definition, &self.history).await? {
+            Ok(reservation) => return self.show_progress().await.map(|()| Some(reservation)),
+            Err(NoRoom::Busy) => self.resume_at = Some(self.tx.now + BUSY_POLL),
+            Err(NoRoom::Full(gauge)) if gauge.is_lent => {
+                self.rest(
+                    TaskState::Paused,
+                    format!("it used up the {} that it was lent", gauge.unit.show(gauge.limit)),
+                )
+                .await?;
+            }
+            Err(NoRoom::Full(gauge)) => {
+                self.resume_at = Some(self.tx.now + BUDGET_POLL);
+                // Strangers wait for their share to come round again, and nobody is troubled for them.
+                if gauge.is_share {
+                    self.task.reason =
+                        Some(format!("strangers have had their share of the budget for {}", gauge.scope));
+                } else {
+                    self.task.reason = Some(format!("the budget for {} is used up", gauge.scope));
+                    self.ledger.ask_for_more(&mut self.tx, &self.task, &gauge).await?;
+                    self.announce(&wording::over_budget(&self.task), None, "budget").await?;
+                }
             }
         }
+        Ok(None)
     }
 
     /// Saves the task with when it is next worth looking at, and commits.
@@ -147,7 +170,12 @@ impl Work<'_> {
         self.task.ready_at = match self.task.state {
             _ if self.held => self.resume_at,
             TaskState::Working => self.resume_at.or(Some(self.tx.now)),
-            _ => self.tx.next_delivery(self.task.id).await?,
+            TaskState::TakenOver => None,
+            _ => self
+                .tx
+                .next_delivery(self.task.id)
+                .await?
+                .map(|due_at| due_at.max(self.resume_at.unwrap_or(due_at))),
         };
         if self.task.ready_at.is_none() && !self.task.is_active() {
             self.task.priority = Priority::Low;
@@ -167,6 +195,7 @@ impl Work<'_> {
         tracing::info!(task = %self.task.id, agent = self.task.agent, "{state}");
         (self.task.state, self.task.reason) = (state, Some(reason.clone()));
         self.show_progress().await?;
+        self.ledger.conclude_child(&mut self.tx, &self.task).await?;
         self.append(Entry::Rest { state, reason }).await
     }
 
@@ -207,6 +236,8 @@ impl Work<'_> {
         }
         let topic = match trouble {
             "paused" => once,
+            // The manager is asked for more instead.
+            "budget" => return Ok(()),
             _ => format!("{trouble} {} {}", task.agent, self.tx.now.format("%F")),
         };
         self.ledger.tell(&mut self.tx, manager, private.at_most(1, topic)).await

@@ -7,11 +7,16 @@ use crate::domain::action::{Action, Progress};
 use crate::domain::event::Event;
 use crate::domain::history::{CallResult, Entry, Step, Stretch, Submitted};
 use crate::domain::task::{Delivery, TaskState};
+use crate::domain::text::cut;
+use crate::domain::units::Rate;
 use crate::domain::{prompt, wording};
 use crate::tools;
 
 /// How long a call may take before it counts as slow.
 const PROMPT: chrono::TimeDelta = chrono::TimeDelta::seconds(10);
+/// How much of what people asked a task keeps for its follow-ups.
+const MOST_REQUIREMENTS: usize = 10;
+const LONGEST_REQUIREMENT: usize = 1000;
 /// The most events that join between two steps.
 const MOST_EVENTS: i64 = 50;
 /// The most actions in a chain of causes that no event from outside has renewed.
@@ -53,8 +58,7 @@ impl Work<'_> {
         self.append(Entry::Results { results: results(&step, &actions) }).await?;
         self.tx.mark_reported(&ids).await?;
         for action in &actions {
-            let stranger = self.tx.first_stranger(&action.authors).await?;
-            self.task.absorb(&action.audience, stranger.map(|author| author.account.to_string()));
+            self.task.absorb(&action.audience, action.stranger.clone());
         }
         if self.task.is_active() && pending.is_none() {
             // A model that asked to rest has not seen how its other calls went, so a failure brings it back.
@@ -75,11 +79,17 @@ impl Work<'_> {
     /// Adds the events that are due. They start a wake-up unless one is under way.
     pub(super) async fn join(&mut self) -> Result<()> {
         let due = self.tx.take_deliveries(self.task.id, MOST_EVENTS).await?;
-        let Some(depth) = due.iter().map(|(event, _)| event.depth).min() else { return Ok(()) };
+        let Some(depth) =
+            due.iter().filter(|(_, delivery)| !delivery.quiet).map(|(event, _)| event.depth).min()
+        else {
+            return Ok(());
+        };
         if self.task.state != TaskState::Working {
             self.wake(&due).await?;
         }
         self.task.depth = depth;
+        // A word from the team takes the work off the strangers' share.
+        self.task.for_stranger &= due.iter().all(|(event, _)| event.author.is_none() || event.is_strangers());
         for (event, delivery) in due {
             let files =
                 if event.text.is_some() { self.tx.attachments_of(event.id).await? } else { Vec::new() };
@@ -88,7 +98,24 @@ impl Work<'_> {
             let images =
                 files.iter().filter(|file| file.image_type().is_some()).map(|file| file.id).collect();
             self.append(Entry::Event { event: event.id, text, images }).await?;
-            self.task.absorb(&event.audience, (!event.trusted).then(|| event.source().to_owned()));
+            self.task.absorb(&event.audience, event.taint());
+            for requester in delivery
+                .requesters
+                .iter()
+                .filter(|it| !self.task.requesters.contains(it))
+                .cloned()
+                .collect::<Vec<_>>()
+            {
+                self.task.requesters.push(requester);
+            }
+            if let Some(asked) =
+                event.text.as_ref().filter(|_| event.trusted && !delivery.requesters.is_empty())
+            {
+                self.task.requirements.push(cut(asked, LONGEST_REQUIREMENT));
+                self.task
+                    .requirements
+                    .drain(..self.task.requirements.len().saturating_sub(MOST_REQUIREMENTS));
+            }
             let Some(answers) = delivery.answers else { continue };
             // An event that expects no answer does not take over from one that does.
             if answers || !self.task.answers {
@@ -96,16 +123,37 @@ impl Work<'_> {
                 self.task.post_to = delivery.post_to.map_or_else(|| self.task.place.clone(), Into::into);
             }
             self.task.answers |= answers;
-            if let Some(actor) = event.actor {
-                self.task.requesters.retain(|earlier| *earlier != actor);
-                self.task.requesters.push(actor);
-            }
         }
         if depth > DEEPEST {
             self.pause(format!("it has woken itself {DEEPEST} times with no word from outside"), None)
                 .await?;
         }
         Ok(())
+    }
+
+    /// Bots and agents could wake each other for ever, so past a rate their events wait. A linked person's
+    /// message does not.
+    pub(super) async fn may_wake(&mut self, limit: Rate) -> Result<bool> {
+        let until = self.task.burst_from + limit.period.0;
+        if until <= self.tx.now {
+            (self.task.burst, self.task.burst_from) = (0, self.tx.now);
+        }
+        if self.task.state == TaskState::Working || f64::from(self.task.burst) < limit.amount {
+            return Ok(true);
+        }
+        let waiting = self.tx.waiting_requesters(self.task.id).await?;
+        if self.task.place.channel() != "email"
+            && waiting.iter().any(|requester| self.tx.team.is_person(requester))
+        {
+            self.task.burst = 0;
+            return Ok(true);
+        }
+        self.resume_at = Some(until);
+        if self.task.state != TaskState::Paused && self.tx.next_delivery(self.task.id).await?.is_some() {
+            self.pause(format!("it was woken more often than {limit}, which looks like a loop"), None)
+                .await?;
+        }
+        Ok(false)
     }
 
     async fn wake(&mut self, due: &[(Event, Delivery)]) -> Result<()> {
@@ -119,8 +167,18 @@ impl Work<'_> {
         let owes = !self.tx.unfinished_actions(self.task.id).await?.is_empty()
             || self.tx.is_waiting(&self.task).await?;
         let task = &mut self.task;
-        if !owes && due.iter().all(|(_, delivery)| delivery.answers.is_some()) {
-            (task.requesters, task.answers) = (Vec::new(), false);
+        let mut waking = due.iter().filter(|(_, delivery)| !delivery.quiet);
+        if task.serves.is_none() && waking.clone().all(|(_, delivery)| delivery.answers.is_some()) {
+            task.for_stranger = waking.clone().all(|(event, _)| event.is_strangers());
+            if !owes {
+                (task.requesters, task.answers) = (Vec::new(), false);
+            }
+        }
+        // Mail may come from a person's automatic responder.
+        let team = &self.tx.team;
+        let is_person = |event: &Event| team.is_person(event.source()) && event.place.channel() != "email";
+        if waking.any(|(event, _)| event.actor.is_some() && !is_person(event)) {
+            task.burst += 1;
         }
         (task.state, task.reason, task.steps, task.setbacks) = (TaskState::Working, None, 0, 0);
         (task.wakeup, task.woke_at) = (task.wakeup + 1, self.tx.now);
@@ -134,7 +192,7 @@ impl Work<'_> {
         let present = self.history.stretch().map(|(_, stretch)| stretch);
         let stretch = Stretch {
             system: prompt::system(self.agent),
-            tools: self.ledger.tools.offers(&self.tx.team, &grants, &self.agent.name),
+            tools: self.ledger.tools.offers(&self.tx.team, &grants, &self.task),
             from: present.map_or(0, |stretch| stretch.from),
         };
         if present != Some(&stretch) {

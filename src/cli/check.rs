@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::output::Output;
-use crate::config::{self, Files};
+use crate::config::{self, Files, Sections};
 use crate::domain::definition::Kind;
 use crate::domain::mistake::{self, Mistake};
 use crate::domain::team::Actor;
@@ -20,8 +20,12 @@ pub fn check(file: &Path, output: Output) -> Result<ExitCode> {
     };
     let mut checked = config::check(&Files::read(&setup.agents_folder())?, &setup.around);
     // Files are often checked where their secrets are not, such as in CI.
+    let sections = Sections::read(file)?;
     let missing = setup.host.credentials().iter().filter_map(|credential| credential.reveal().err());
-    checked.warnings.extend(missing.map(|fault| Mistake::new(file.display(), 1, fault.to_string())));
+    checked.warnings.extend(missing.map(|fault| {
+        let why = fault.to_string();
+        sections.mistake(why.split(['`', '.']).nth(1).unwrap_or_default(), why.clone())
+    }));
     checked.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
     if !checked.mistakes.is_empty() {
         return Ok(refuse(&checked.mistakes, &checked.warnings, output));

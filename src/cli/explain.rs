@@ -3,18 +3,25 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use chrono::{DateTime, SecondsFormat, Utc};
 use clap::Subcommand;
 use serde_json::json;
-use steward_api::Message;
+use steward_api::{Message, Place, Risk};
 
 use super::output::Output;
-use crate::config::{Sections, Settings};
+use crate::config::{self, Files, Sections, Settings};
+use crate::domain::action::{Origin, Proposal};
 use crate::domain::cron::{self, Cron};
+use crate::domain::event::TERMINAL;
+use crate::domain::gate::{self, Facts, Ruling};
+use crate::domain::grant::Grant;
+use crate::domain::id::GrantId;
 use crate::domain::reading::{self, Reading};
-use crate::domain::wording;
+use crate::domain::{mistake, wording};
+use crate::node::Setup;
 
 const LARGEST: u64 = 64 << 20;
 
@@ -31,6 +38,21 @@ pub enum Subject {
     Comment {
         /// Its body, or - for standard input
         file: PathBuf,
+    },
+    /// Show how the gate would rule by these files, and which line says so
+    Can {
+        actor: String,
+        tool: String,
+        resource: Option<String>,
+        /// The call's arguments as JSON, for grants that have a condition
+        #[arg(long, default_value = "{}", value_parser = |text: &str| serde_json::from_str::<serde_json::Value>(text))]
+        args: serde_json::Value,
+        /// Who has asked the agent for it
+        #[arg(long)]
+        requester: Vec<String>,
+        /// The task has read a stranger's words
+        #[arg(long)]
+        tainted: bool,
     },
     /// List the next runs of a crontab schedule
     Cron {
@@ -64,6 +86,22 @@ pub fn explain(subject: Subject, config: &Path, output: Output) -> Result<ExitCo
                 .with_context(|| format!("{} is not UTF-8 text", file.display()))?;
             Ok(show(&steward_github::read_comment(&body, &name()?), output))
         }
+        Subject::Can { actor, tool, resource, args, requester, tainted } => {
+            let call = Proposal {
+                actor: actor.to_lowercase(),
+                tool,
+                args,
+                risk: Risk::Read,
+                resources: Vec::from_iter(resource),
+            };
+            let (requesters, tainted_by) = (requester, tainted.then(|| "anyone".into()));
+            can(
+                config,
+                call,
+                Origin { requesters, tainted_by, ..Origin::at(Place::new(TERMINAL, "cli")) },
+                output,
+            )
+        }
         Subject::Cron { expression, timezone, after, count } => {
             let cron: Cron = expression.parse().map_err(anyhow::Error::msg)?;
             let zone = cron::zone(&timezone).map_err(anyhow::Error::msg)?;
@@ -77,13 +115,45 @@ pub fn explain(subject: Subject, config: &Path, output: Output) -> Result<ExitCo
     }
 }
 
+/// Grants that were given at run time, and what has been used of a limit, are in the database and not here.
+fn can(file: &Path, call: Proposal, origin: Origin, output: Output) -> Result<ExitCode> {
+    let setup = Setup::load(file, super::wiring::channels)?;
+    let checked = config::check(&Files::read(&setup.agents_folder())?, &setup.around);
+    anyhow::ensure!(checked.mistakes.is_empty(), "{}", mistake::list(&checked.mistakes));
+    let team = Arc::new(checked.team);
+    let actors = || team.actors().map(|actor| actor.name.as_str());
+    anyhow::ensure!(team.kind(&call.actor).is_some(), "{}", mistake::unknown("actor", &call.actor, actors()));
+    let spec = setup.tools.spec(&call.tool.to_lowercase());
+    let spec = spec.with_context(|| {
+        mistake::unknown("tool", &call.tool, setup.around.tools.iter().map(String::as_str))
+    })?;
+
+    let grants =
+        team.actors().flat_map(|it| it.definition.rules().map(|(line, rule)| (&it.name, line, rule)));
+    let grants =
+        grants.zip(1..).map(|((holder, line, rule), id)| Grant::stated(GrantId(-id), holder, line, rule));
+    let facts = Facts::new(Utc::now(), team.clone(), origin, grants.collect());
+    let (ruling, why, of) =
+        match gate::rule(&facts, Proposal { tool: spec.name.clone(), risk: spec.risk, ..call }) {
+            Ruling::Allow(permit) => ("allow", permit.basis().to_owned(), None),
+            Ruling::Ask(ask) => ("ask", ask.basis, Some(wording::deciders(&team, &ask.terms.needs))),
+            Ruling::Shadow => ("shadow", "it is above the agent's autonomy".into(), None),
+            Ruling::Deny(why) => ("deny", why, None),
+        };
+    let heading = of.as_ref().map_or_else(|| ruling.into(), |of| format!("{ruling} {of}"));
+    Ok(output.print(&format!("{heading}: {why}"), &json!({ "ruling": ruling, "why": why, "of": of })))
+}
+
 fn show(message: &Message, output: Output) -> ExitCode {
     let mut data = json!({ "text": message.fresh });
     let (reading, why) = match reading::read(message) {
-        Reading::Ignore => ("ignore", Some("it is not addressed to the bot".to_owned())),
+        Reading::Ignore => ("ignore".into(), Some("it is not addressed to the bot".to_owned())),
         Reading::Message { agent, undecided } => {
             data["agent"] = json!(agent);
-            ("message", undecided.map(|undecided| format!("it decides nothing, because {}", undecided.why)))
+            (
+                "message".into(),
+                undecided.map(|undecided| format!("it decides nothing, because {}", undecided.why)),
+            )
         }
         Reading::Command(command) => {
             data["args"] = json!(command)["args"].take();
@@ -91,7 +161,7 @@ fn show(message: &Message, output: Output) -> ExitCode {
         }
     };
     (data["reading"], data["why"]) = (json!(reading), json!(why));
-    let heading = why.map_or_else(|| reading.into(), |why| format!("{reading}: {why}"));
+    let heading = why.map_or_else(|| reading.clone(), |why| format!("{reading}: {why}"));
     output.print(format!("{heading}\n{}", crate::domain::text::quote(&message.fresh)).trim_end(), &data)
 }
 

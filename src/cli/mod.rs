@@ -13,12 +13,14 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Args, Parser, Subcommand};
+use clap::{Arg, ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand};
 use serde_json::json;
 use tracing_subscriber::EnvFilter;
 
 use self::output::Output;
 use self::session::Session;
+use crate::domain::command::Command;
+use crate::domain::{mistake, reading, wording};
 use crate::node::{Node, Offered};
 
 /// AI agents that stay, in your team's GitHub, email, Matrix and Discord.
@@ -47,46 +49,42 @@ enum Verb {
     Chat { agent: Option<String> },
     /// Put these definitions in force, even if they were superseded
     Publish,
-    /// Show how a mail, a comment or a schedule would be read
+    /// Show how a mail, a comment or a schedule would be read, or a call ruled on
     #[command(subcommand)]
     Explain(explain::Subject),
-    /// List the commands that work in every channel
-    Help,
-    /// What is running, waiting or in doubt: status [AGENT]
-    Status(Words),
-    /// What waits for you
-    Inbox(Words),
-    /// Approve a request: approve A-17
-    Approve(Words),
-    /// Deny a request: deny A-17 [REASON]
-    Deny(Words),
-    /// Stop a task: stop T-3
-    Stop(Words),
-    /// Settle an unknown outcome: resolve X-9 done|not-done
-    Resolve(Words),
-    /// How it came about: why T-3|X-9|A-17
-    Why(Words),
-    /// Have an agent look now: wake AGENT[: NOTE]
-    Wake(Words),
-    /// Set a reminder: remind me|NAME WHEN to TEXT
-    Remind(Words),
-    /// What is due when: schedules [cancel S-3]
-    Schedules(Words),
-    /// Answer an agent's question: answer X-9 TEXT
-    Answer(Words),
-    /// Your roles and grants
-    Whoami(Words),
+    /// Any command that works in every channel, read by the same grammar.
+    #[command(skip)]
+    Command(Vec<String>),
 }
 
-/// The same words as in any channel, read by the same grammar.
-#[derive(Args)]
-struct Words {
-    words: Vec<String>,
+/// Reads the arguments, with the commands of every channel among the verbs.
+fn arguments() -> Cli {
+    let words = || Arg::new("words").num_args(0..);
+    let commands = reading::verbs().zip(reading::USAGE).map(|(verb, (usage, purpose))| {
+        let skip = Arg::new("skip").long("skip").action(ArgAction::SetTrue).hide(true);
+        clap::Command::new(verb)
+            .about(purpose)
+            .override_usage(format!("steward {usage}"))
+            .args([words().hide(true), skip])
+    });
+    let matches = Cli::command().subcommands(commands).get_matches();
+    match matches.subcommand().filter(|(verb, _)| reading::verbs().any(|known| known == *verb)) {
+        Some((verb, rest)) => {
+            let skip = rest.get_flag("skip").then(|| "--skip".to_owned());
+            let words = [verb.to_owned()]
+                .into_iter()
+                .chain(rest.get_many("words").into_iter().flatten().cloned())
+                .chain(skip);
+            let config = rest.get_one::<PathBuf>("config").cloned().unwrap_or_default();
+            Cli { config, json: rest.get_flag("json"), verb: Verb::Command(words.collect()) }
+        }
+        None => Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()),
+    }
 }
 
 /// Runs the `steward` command line.
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = arguments();
     let level = if matches!(cli.verb, Verb::Run) {
         "error,steward=info"
     } else {
@@ -110,40 +108,27 @@ pub fn main() -> ExitCode {
 
 async fn run(cli: Cli, output: Output) -> Result<ExitCode> {
     let config = &cli.config;
-    let (name, Words { words }) = match cli.verb {
-        Verb::Init(options) => return init::init(options, config, output),
-        Verb::Check => return check::check(config, output),
-        Verb::Explain(subject) => return explain::explain(subject, config, output),
-        Verb::Help => return Ok(help(output)),
-        Verb::Run => return Session::with(config, serve).await,
-        Verb::Chat { agent } => {
-            return Session::with(config, async |it| chat::chat(it, agent, output).await).await;
+    match cli.verb {
+        Verb::Init(options) => init::init(options, config, output),
+        Verb::Check => check::check(config, output),
+        Verb::Explain(subject) => explain::explain(subject, config, output),
+        Verb::Run => Session::with(config, serve).await,
+        Verb::Chat { agent } => Session::with(config, async |it| chat::chat(it, agent, output).await).await,
+        Verb::Publish => Session::with(config, async |it| publish(it, output).await).await,
+        Verb::Command(words) => {
+            let words = words.join(" ");
+            match reading::command(&words).map_err(anyhow::Error::msg)? {
+                Command::Help {} => {
+                    let text = format!(
+                        "{}\n\n`steward --help` lists what only the command line has.",
+                        wording::help()
+                    );
+                    Ok(output.print(&text, &json!({ "help": wording::help() })))
+                }
+                command => Session::with(config, async |it| it.command(&words, &command, output).await).await,
+            }
         }
-        Verb::Publish => return Session::with(config, async |it| publish(it, output).await).await,
-        Verb::Status(words) => ("status", words),
-        Verb::Inbox(words) => ("inbox", words),
-        Verb::Approve(words) => ("approve", words),
-        Verb::Deny(words) => ("deny", words),
-        Verb::Stop(words) => ("stop", words),
-        Verb::Resolve(words) => ("resolve", words),
-        Verb::Why(words) => ("why", words),
-        Verb::Answer(words) => ("answer", words),
-        Verb::Whoami(words) => ("whoami", words),
-        Verb::Wake(words) => ("wake", words),
-        Verb::Remind(words) => ("remind", words),
-        Verb::Schedules(words) => ("schedules", words),
-    };
-    let words = format!("{name} {}", words.join(" "));
-    let command = crate::domain::reading::command(&words).map_err(anyhow::Error::msg)?;
-    Session::with(config, async |session| session.command(words.trim(), &command, output).await).await
-}
-
-fn help(output: Output) -> ExitCode {
-    let help = crate::domain::wording::HELP;
-    output.print(
-        &format!("{help}\n\n`steward --help` lists what only the command line has."),
-        &json!({ "help": help }),
-    )
+    }
 }
 
 async fn serve(session: &Session) -> Result<ExitCode> {
@@ -164,7 +149,7 @@ async fn publish(session: &Session, output: Output) -> Result<ExitCode> {
             Ok(output
                 .print(&format!("These definitions are in force, as set {set}."), &json!({ "set": set })))
         }
-        Offered::Broken(mistakes) => anyhow::bail!("{}", crate::domain::mistake::list(&mistakes)),
+        Offered::Broken(mistakes) => anyhow::bail!("{}", mistake::list(&mistakes)),
         Offered::Superseded => anyhow::bail!("these definitions were superseded"),
     }
 }

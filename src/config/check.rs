@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::Files;
 use crate::domain::definition::{Definition, Kind};
 use crate::domain::event::{CHANNELS, TERMINAL};
+use crate::domain::grant::Effect;
 use crate::domain::mistake::{Mistake, unknown};
 use crate::domain::team::{ADMIN, Actor, OPERATOR, Team};
 
@@ -15,6 +16,10 @@ pub struct Surroundings {
     /// Each model, and whether it has a price.
     pub models: BTreeMap<String, bool>,
     pub tools: BTreeSet<String>,
+    /// Each project, and whether a budget in dollars covers it.
+    pub projects: BTreeMap<String, bool>,
+    /// Whether the installation has a budget in dollars.
+    pub counts_dollars: bool,
     /// Each channel that Steward can speak in, and whether it reaches a person privately.
     pub voices: BTreeMap<String, bool>,
 }
@@ -69,13 +74,20 @@ impl Review<'_> {
 
     fn grants(&mut self) {
         for (line, rule) in self.actor.definition.rules() {
-            rule.of
-                .iter()
-                .for_each(|of| self.expect(line, of, "person or role", &[Kind::Person, Kind::Role]));
-            let asked: BTreeSet<_> = rule.of.iter().flat_map(|of| self.team.people(of)).collect();
+            for of in rule.of.iter().chain(&rule.escalate_to) {
+                self.expect(line, of, "person or role", &[Kind::Person, Kind::Role, Kind::Agent]);
+            }
+            let is_named =
+                |name: &&str| self.team.titles(name).any(|title| rule.of.iter().any(|of| of == title));
+            let able = self
+                .team
+                .all(Kind::Person)
+                .chain(self.team.all(Kind::Agent))
+                .map(|actor| actor.name.as_str());
+            let asked: Vec<_> = able.chain([OPERATOR]).filter(is_named).collect();
             if !rule.of.is_empty() && asked.len() < rule.quorum {
                 let (needed, named) = (rule.quorum, asked.len());
-                self.warn(line, format!("this needs {needed} to approve, but `of` covers {named} people"));
+                self.warn(line, format!("this needs {needed} to approve, but `of` covers only {named}"));
             }
             let tools = || self.around.tools.iter().map(String::as_str);
             for pattern in rule.tools.iter().filter(|pattern| !tools().any(|tool| pattern.matches(tool))) {
@@ -83,7 +95,7 @@ impl Review<'_> {
                 let complaint = unknown("tool", pattern.as_str(), tools());
                 if CHANNELS.contains(&family) && !self.around.voices.contains_key(family) {
                     self.warn(line, format!("`{pattern}` matches no tool until [{family}] is configured"));
-                } else if rule.effect == crate::domain::grant::Effect::Allow {
+                } else if rule.effect == Effect::Allow {
                     self.warn(line, complaint);
                 } else {
                     // A misspelt restriction would leave a wider grant in force.
@@ -101,6 +113,17 @@ impl Review<'_> {
             "person or role",
             &[Kind::Person, Kind::Role],
         );
+        let project = definition.project.as_ref().map(|name| (name, self.around.projects.get(name)));
+        if let Some((name, None)) = project {
+            let complaint = unknown("project", name, self.around.projects.keys().map(String::as_str));
+            self.fail(
+                definition.line("project"),
+                format!("{complaint} (steward.toml has no [projects.{name}])"),
+            );
+        }
+        let counts_dollars = definition.budget.counts_dollars()
+            || self.around.counts_dollars
+            || matches!(project, Some((_, Some(true))));
         for model in definition.models() {
             match self.around.models.get(model) {
                 None => {
@@ -110,7 +133,7 @@ impl Review<'_> {
                         format!("{complaint} (steward.toml has no [models.{model}])"),
                     );
                 }
-                Some(false) if definition.budget.usd.is_some() => {
+                Some(false) if counts_dollars => {
                     let fix = format!("a budget in dollars needs a `price` in [models.{model}]");
                     self.fail(definition.line("budget"), fix);
                 }

@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 
 use crate::domain::definition::tidy;
 use crate::domain::mistake::Mistake;
-use crate::domain::team::{ADMIN, OPERATOR, SYSTEM};
+use crate::domain::team::{ADMIN, ALL, OPERATOR, SYSTEM};
 
 const LARGEST: u64 = 256 * 1024;
 
@@ -50,7 +50,7 @@ impl Files {
             return Err(format!("{} defines `{name}` too; remove one", other.display()));
         }
         check_name(name).map_err(|why| why + "; rename the file")?;
-        if [ADMIN, OPERATOR, SYSTEM, "me", "all"].contains(&name) {
+        if [ADMIN, OPERATOR, SYSTEM, ALL, "me"].contains(&name) {
             return Err(format!("`{name}` is built in; rename the file"));
         }
         let mut source = String::new();

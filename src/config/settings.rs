@@ -1,19 +1,21 @@
 //! `steward.toml`: the infrastructure.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::num::{NonZeroU16, NonZeroU32};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use chrono::TimeDelta;
 use serde::de::{DeserializeOwned, Error, IgnoredAny};
 use serde::{Deserialize, Deserializer};
 use steward_api::{Audience, Secret};
 use toml::Spanned;
 
-use crate::domain::mistake::Mistake;
+use crate::domain::budget::Budget;
+use crate::domain::mistake::{Mistake, unknown};
 use crate::domain::pattern::Pattern;
-use crate::domain::units::Span;
+use crate::domain::units::{Rate, Span};
 use crate::domain::written;
 
 #[derive(Deserialize)]
@@ -30,6 +32,14 @@ pub struct Settings {
     pub models: BTreeMap<String, ModelSettings>,
     places: BTreeMap<String, Visibility>,
     pub limits: Limits,
+    /// Accounts, such as a bot's, whose words count as a member's.
+    #[serde(deserialize_with = "written::names")]
+    pub trusted: Vec<String>,
+    /// For the whole installation.
+    pub budget: Budget,
+    pub projects: BTreeMap<String, Budget>,
+    /// Dollars for one call of a tool.
+    pub prices: BTreeMap<String, Dollars>,
 
     // Each adapter reads its own section: see `Sections`.
     discord: IgnoredAny,
@@ -50,6 +60,10 @@ impl Default for Settings {
             models: BTreeMap::new(),
             places: BTreeMap::new(),
             limits: Limits::default(),
+            trusted: Vec::new(),
+            budget: Budget::default(),
+            projects: BTreeMap::new(),
+            prices: BTreeMap::new(),
             discord: IgnoredAny,
             matrix: IgnoredAny,
             email: IgnoredAny,
@@ -85,14 +99,37 @@ pub struct Price {
     pub output: f64,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Copy, Deserialize)]
+#[serde(transparent)]
+pub struct Dollars(#[serde(deserialize_with = "dollars")] pub f64);
+
+#[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
     concurrent_steps: Option<NonZeroU16>,
     attachment_megabytes: Option<u8>,
+    stranger_events: Option<Rate>,
+    #[serde(deserialize_with = "share")]
+    stranger_share: Option<f64>,
+    wakeups: Option<Rate>,
 }
 
 impl Limits {
+    /// How many of one stranger's events may reach agents.
+    pub fn stranger_events(&self) -> Rate {
+        self.stranger_events.unwrap_or(Rate { amount: 20.0, period: Span(TimeDelta::hours(1)) })
+    }
+
+    /// How much of each budget the work that strangers cause may take.
+    pub fn stranger_share(&self) -> f64 {
+        self.stranger_share.unwrap_or(0.5)
+    }
+
+    /// How often others than linked people may wake one task.
+    pub fn wakeups(&self) -> Rate {
+        self.wakeups.unwrap_or(Rate { amount: 60.0, period: Span(TimeDelta::hours(1)) })
+    }
+
     /// How much is kept of the attachments of one message.
     pub fn attachment_bytes(&self) -> usize {
         usize::from(self.attachment_megabytes.unwrap_or(10)) << 20
@@ -133,6 +170,27 @@ impl Settings {
         let mut table: toml::Table = text.parse().unwrap_or_default();
         blot(&mut table);
         table.to_string()
+    }
+
+    /// Checks what depends on more than one value.
+    pub fn check(&self, sections: &Sections, tools: &BTreeSet<String>) -> Result<(), Mistake> {
+        let budgets =
+            self.projects.values().map(|budget| ("projects", budget)).chain([("budget", &self.budget)]);
+        for (section, budget) in budgets {
+            budget.check(false).map_err(|fix| sections.mistake(section, fix.into()))?;
+        }
+        if let Some(tool) = self.prices.keys().find(|tool| !tools.contains(*tool)) {
+            return Err(sections.mistake("prices", unknown("tool", tool, tools.iter().map(String::as_str))));
+        }
+        match self.trusted.iter().find(|account| !account.contains(':')) {
+            Some(account) => {
+                let fix = format!(
+                    "`{account}` names no channel; write `github:dependabot[bot]` or `http:status.acme.example`"
+                );
+                Err(sections.mistake("trusted", fix))
+            }
+            None => Ok(()),
+        }
     }
 
     /// The audiences that `[places]` states, the most specific first.
@@ -222,5 +280,10 @@ fn web_url<'de, D: Deserializer<'de>>(from: D) -> Result<Option<reqwest::Url>, D
 
 fn dollars<'de, D: Deserializer<'de>>(from: D) -> Result<f64, D::Error> {
     let price = Some(f64::deserialize(from)?).filter(|price| price.is_finite() && *price >= 0.0);
-    price.ok_or_else(|| D::Error::custom("a price is dollars per million tokens, and not negative"))
+    price.ok_or_else(|| D::Error::custom("a price is in dollars, and not negative"))
+}
+
+fn share<'de, D: Deserializer<'de>>(from: D) -> Result<Option<f64>, D::Error> {
+    let share = Some(f64::deserialize(from)?).filter(|share| (0.0..=1.0).contains(share));
+    share.map(Some).ok_or_else(|| D::Error::custom("a share is a number from 0 to 1, such as 0.25"))
 }

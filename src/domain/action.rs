@@ -7,6 +7,7 @@ use serde::Serialize;
 use serde_json::Value;
 use steward_api::{Audience, Author, Place, Risk};
 
+use super::event::Event;
 use super::id::{ActionId, EventId, TaskId};
 use super::team::SYSTEM;
 
@@ -14,6 +15,8 @@ use super::team::SYSTEM;
 pub const REPLY: &str = "reply";
 /// The runtime's words, anywhere.
 pub const NOTICE: &str = "notice";
+/// An agent's request for more than a budget allows.
+pub const RAISE: &str = "budget.raise";
 /// Something short of words, such as showing that a message was seen.
 pub const SIGN: &str = "sign";
 
@@ -99,6 +102,13 @@ pub struct Origin {
     pub depth: i32,
     /// What the agent said as it proposed it.
     pub why: Option<String>,
+    /// Who had asked its task for something. With none, a trigger in the definition had woken it.
+    pub requesters: Vec<String>,
+    /// The first stranger whose words its task had read.
+    pub tainted_by: Option<String>,
+    /// The narrowest audience of all that its task had read.
+    #[sqlx(json)]
+    pub heard: Audience,
     /// What a notice is about, so that it is not said over and over.
     pub topic: Option<String>,
     /// The person that a notice is for.
@@ -108,6 +118,11 @@ pub struct Origin {
 }
 
 impl Origin {
+    /// Of a command that was given in this event.
+    pub fn of(event: &Event) -> Self {
+        Self { cause: Some(event.id), depth: event.depth, ..Self::at(event.place.clone()) }
+    }
+
     pub fn at(place: Place) -> Self {
         Self {
             place,
@@ -116,6 +131,9 @@ impl Origin {
             cause: None,
             depth: 0,
             why: None,
+            requesters: Vec::new(),
+            tainted_by: None,
+            heard: Audience::Public,
             topic: None,
             addressee: None,
             replaces: None,
@@ -148,6 +166,8 @@ pub struct Action {
     pub result: Option<Value>,
     #[sqlx(json)]
     pub authors: Vec<Author>,
+    /// The first stranger whose words are in its result.
+    pub stranger: Option<String>,
     #[sqlx(json)]
     pub audience: Audience,
     pub verification: Option<Verification>,
@@ -157,6 +177,8 @@ pub struct Action {
     pub reported: bool,
     /// Its task was stopped, so it is never sent again.
     pub stopped: bool,
+    /// It was shadowed, and a person has taken it up.
+    pub drafted: bool,
     pub updated_at: DateTime<Utc>,
 }
 
@@ -186,6 +208,18 @@ impl Action {
 
     pub fn went_well(&self) -> bool {
         self.state == ActionState::Succeeded && self.verification != Some(Verification::Contradicted)
+    }
+
+    /// Takes on what the task behind `from` had read, because words of that task are now in this outcome.
+    pub fn carry(&mut self, from: &Origin) {
+        self.audience = self.audience.narrowed(&from.heard);
+        self.stranger = self.stranger.take().or_else(|| from.tainted_by.clone());
+    }
+
+    /// Who asks, when this action asks something of another task: its actor, and whoever had asked that.
+    pub fn requesters(&self) -> Vec<String> {
+        let others = self.origin.requesters.iter().filter(|requester| **requester != self.call.actor);
+        others.chain([&self.call.actor]).cloned().collect()
     }
 
     pub fn is_system(&self) -> bool {

@@ -1,55 +1,148 @@
-//! What people can tell Steward to do. Each command is a call of one built-in tool.
+//! What people can tell Steward to do. Each command is a call of one built-in tool, which an agent
+//! with a grant for it can call too.
 
+use std::sync::LazyLock;
+
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use steward_api::Risk;
+use steward_api::{Recovery, Risk, Spec};
 
 use super::action::Proposal;
-use super::id::{ActionId, ApprovalId, ScheduleId, TaskId};
+use super::id::{ActionId, ApprovalId, GrantId, ScheduleId, TaskId};
+use super::units::Span;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "tool", content = "args")]
+/// A variant's comment is its tool's description. Times are kept as typed, to be read in the sender's zone.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "tool", content = "args", deny_unknown_fields)]
 pub enum Command {
+    /// List the commands.
     #[serde(rename = "report.help")]
     Help {},
+    /// Show what is running, waiting or in doubt.
     #[serde(rename = "report.status")]
     Status { agent: Option<String> },
+    /// Show what waits for you.
     #[serde(rename = "report.inbox")]
     Inbox {},
+    /// Show how a task, an action or an approval came about.
     #[serde(rename = "report.why")]
-    Why { subject: Subject },
+    Why {
+        #[schemars(with = "String")]
+        subject: Subject,
+    },
+    /// Show everyone's schedules.
     #[serde(rename = "report.schedules")]
     Schedules {},
-    #[serde(rename = "approval.approve")]
-    Approve { approval: ApprovalId },
-    #[serde(rename = "approval.deny")]
-    Deny { approval: ApprovalId, reason: Option<String> },
-    /// With no task, it stops all work in the place where it is said.
-    #[serde(rename = "task.stop")]
-    Stop { task: Option<TaskId> },
-    #[serde(rename = "action.resolve")]
-    Resolve { action: ActionId, done: bool },
-    #[serde(rename = "agent.wake")]
-    Wake { agent: String, note: Option<String> },
-    /// `who` is `me`, a person or an agent. `when` is kept as typed, to be read in the sender's zone.
-    #[serde(rename = "reminder.set")]
-    Remind { who: String, when: String, text: String },
-    #[serde(rename = "reminder.cancel")]
-    Cancel { schedule: ScheduleId },
+    /// Show your accounts, roles and grants.
     #[serde(rename = "report.whoami")]
     Whoami {},
-    /// With no code it asks for one, from the account that is to be linked.
+    /// Show who gave what to whom, and its use.
+    #[serde(rename = "report.grants")]
+    Grants { actor: Option<String> },
+    /// Show what was spent, by agent, model and day.
+    #[serde(rename = "report.usage")]
+    Usage {
+        #[schemars(with = "Option<String>")]
+        over: Option<Span>,
+    },
+    /// Show what an agent would have done, beside what people did.
+    #[serde(rename = "report.shadow")]
+    Shadow { agent: String },
+
+    /// Approve a request. With `always`, such as "7d", the like of it needs no approval for that long.
+    #[serde(rename = "approval.approve")]
+    Approve {
+        approval: ApprovalId,
+        #[schemars(with = "Option<String>")]
+        always: Option<Span>,
+    },
+    /// Deny a request.
+    #[serde(rename = "approval.deny")]
+    Deny { approval: ApprovalId, reason: Option<String> },
+    /// Approve an action that was shadowed.
+    #[serde(rename = "approval.adopt")]
+    Adopt { action: ActionId },
+    /// Say whether an action with an unknown outcome happened.
+    #[serde(rename = "action.resolve")]
+    Resolve { action: ActionId, done: bool },
+
+    /// Give part of your authority to someone else.
+    #[serde(rename = "grant.give")]
+    Give(Gift),
+    /// End a grant, and all that was given out of it.
+    #[serde(rename = "grant.revoke")]
+    Revoke { grant: GrantId },
+
+    /// Stop a task or, with none, all work in this place.
+    #[serde(rename = "task.stop")]
+    Stop { task: Option<TaskId> },
+    /// Replace the tasks in this place by clean ones, which may follow up on an earlier task.
+    #[serde(rename = "task.new")]
+    New { from: Option<TaskId> },
+    /// Take a task out of its agent's hands.
+    #[serde(rename = "task.takeover")]
+    Takeover { task: TaskId },
+    /// Give a task that was taken over back to its agent.
+    #[serde(rename = "task.handback")]
+    Handback { task: TaskId, note: Option<String> },
+
+    /// Have an agent look now.
+    #[serde(rename = "agent.wake")]
+    Wake { agent: String, note: Option<String> },
+    /// Pause an agent, or "all". Its events wait.
+    #[serde(rename = "agent.pause")]
+    Pause { agent: String },
+    /// Resume an agent, or "all". With `skip`, the events that waited are dropped.
+    #[serde(rename = "agent.resume")]
+    Resume {
+        agent: String,
+        #[serde(default)]
+        skip: bool,
+    },
+    /// End an agent's grants and work. Its history stays.
+    #[serde(rename = "agent.retire")]
+    Retire { agent: String },
+
+    /// Remind "me", a person or an agent, at a time such as "tomorrow at 9".
+    #[serde(rename = "reminder.set")]
+    Remind { who: String, when: String, text: String },
+    /// Cancel a reminder, or a schedule that an agent set.
+    #[serde(rename = "reminder.cancel")]
+    Cancel { schedule: ScheduleId },
+
+    /// Ask for a code that links this account, or confirm one.
     #[serde(rename = "person.link")]
     Link { code: Option<String> },
+    /// Remove an account that you linked.
     #[serde(rename = "person.unlink")]
     Unlink { account: String },
-    /// `until` is kept as typed, to be read in the sender's zone.
+    /// Pass your requests and notices on to someone for a while.
     #[serde(rename = "person.away")]
     Away { until: String, cover: String },
+    /// End your absence.
     #[serde(rename = "person.back")]
     Back {},
+    /// Answer a question that was put to you.
     #[serde(rename = "person.answer")]
     Answer { question: ActionId, text: String },
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Gift {
+    pub to: String,
+    /// A tool's dotted name, or a pattern such as "github.read_*".
+    pub tool: String,
+    pub scope: Option<String>,
+    /// Such as "in 7d" or "2027-06-30".
+    pub until: Option<String>,
+    /// Such as "20/day".
+    pub limit: Option<String>,
+    /// Such as "09:00-17:00".
+    pub hours: Option<String>,
+    /// A CEL condition.
+    pub condition: Option<String>,
 }
 
 /// What `why` can be asked about.
@@ -62,91 +155,70 @@ pub enum Subject {
 }
 
 impl Command {
-    /// What commands start with.
-    pub const WORDS: [&str; 16] = [
-        "help",
-        "status",
-        "inbox",
-        "approve",
-        "deny",
-        "stop",
-        "resolve",
-        "why",
-        "wake",
-        "remind",
-        "schedules",
-        "whoami",
-        "link",
-        "unlink",
-        "away",
-        "answer",
-    ];
-
-    pub const TOOLS: [&str; 18] = [
-        "person.answer",
-        "person.away",
-        "person.back",
-        "person.link",
-        "person.unlink",
-        "report.whoami",
-        "action.resolve",
-        "agent.wake",
-        "approval.approve",
-        "approval.deny",
-        "reminder.cancel",
-        "reminder.set",
-        "report.help",
-        "report.inbox",
-        "report.schedules",
-        "report.status",
-        "report.why",
-        "task.stop",
-    ];
+    pub fn specs() -> &'static [Spec] {
+        static SPECS: LazyLock<Vec<Spec>> = LazyLock::new(|| {
+            let whole = Spec::new::<Command>("", "", Risk::Read, Recovery::Safe);
+            let spec = |variant: &serde_json::Value| {
+                let name = variant["properties"]["tool"]["const"].as_str().unwrap_or_default().to_owned();
+                let mut schema = variant["properties"]["args"].clone();
+                schema["properties"] = schema.get("properties").cloned().unwrap_or_else(|| json!({}));
+                let description = variant["description"].as_str().unwrap_or_default().into();
+                Spec { risk: risk(&name), name, description, schema, ..whole.clone() }
+            };
+            whole.schema["oneOf"].as_array().into_iter().flatten().map(spec).collect()
+        });
+        &SPECS
+    }
 
     /// The call that it stands for, about these actors.
     pub fn proposal(&self, actor: &str, resources: Vec<String>) -> Proposal {
         let mut call = json!(self);
         let tool = call["tool"].as_str().unwrap_or_default().to_owned();
-        let risk = match self {
-            Self::Approve { .. } | Self::Deny { .. } | Self::Resolve { .. } => Risk::Critical,
-            _ if tool.starts_with("report.") => Risk::Read,
-            _ => Risk::Write,
-        };
-        Proposal { actor: actor.into(), tool, args: call["args"].take(), risk, resources }
+        Proposal { actor: actor.into(), risk: risk(&tool), tool, args: call["args"].take(), resources }
+    }
+
+    /// The command that a call stands for, if its tool is one, or what is wrong with its arguments.
+    pub fn read(call: &Proposal) -> Option<Result<Self, String>> {
+        let read = || serde_json::from_value(json!({ "tool": call.tool, "args": call.args }));
+        let is_command = Self::specs().iter().any(|spec| spec.name == call.tool);
+        is_command.then(|| read().map_err(|error| format!("invalid arguments: {error}")))
     }
 
     pub fn of(call: &Proposal) -> Option<Self> {
-        let known = Self::TOOLS.contains(&call.tool.as_str());
-        known.then(|| serde_json::from_value(json!({ "tool": call.tool, "args": call.args })).ok())?
+        Self::read(call)?.ok()
     }
 
     /// The approval that it decides.
     pub fn decides(&self) -> Option<ApprovalId> {
         match self {
-            Self::Approve { approval } | Self::Deny { approval, .. } => Some(*approval),
+            Self::Approve { approval, .. } | Self::Deny { approval, .. } => Some(*approval),
             _ => None,
         }
     }
 
     /// The word that it starts with.
-    pub fn name(&self) -> &'static str {
+    pub fn name(&self) -> String {
+        let tool = self.proposal("", Vec::new()).tool;
         match self {
-            Self::Help {} => "help",
-            Self::Status { .. } => "status",
-            Self::Inbox {} => "inbox",
-            Self::Why { .. } => "why",
-            Self::Schedules {} | Self::Cancel { .. } => "schedules",
-            Self::Approve { .. } => "approve",
-            Self::Deny { .. } => "deny",
-            Self::Stop { .. } => "stop",
-            Self::Resolve { .. } => "resolve",
-            Self::Wake { .. } => "wake",
+            Self::Adopt { .. } => "shadow",
+            Self::Give(_) => "grant",
             Self::Remind { .. } => "remind",
-            Self::Whoami {} => "whoami",
-            Self::Link { .. } => "link",
-            Self::Unlink { .. } => "unlink",
-            Self::Away { .. } | Self::Back {} => "away",
-            Self::Answer { .. } => "answer",
+            Self::Cancel { .. } => "schedules",
+            Self::Back {} => "away",
+            _ => tool.split_once('.').map_or("", |(_, verb)| verb),
         }
+        .into()
+    }
+}
+
+/// Whatever can widen what happens is critical, so that no wildcard allows it.
+fn risk(tool: &str) -> Risk {
+    let widens =
+        ["action.resolve", "grant.give", "agent.resume", "agent.retire", "task.new", "task.handback"];
+    match tool.split_once('.') {
+        Some(("report", _)) => Risk::Read,
+        Some(("approval", _)) => Risk::Critical,
+        _ if widens.contains(&tool) => Risk::Critical,
+        _ => Risk::Write,
     }
 }

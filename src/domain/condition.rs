@@ -23,16 +23,29 @@ pub struct Condition {
 impl Condition {
     /// Evaluates it with each field of `variables` as a variable.
     pub fn holds(&self, variables: &Value) -> Result<bool, String> {
+        match self.evaluate(variables)? {
+            cel::Value::Bool(holds) => Ok(holds),
+            _ => Err("it is neither true nor false".into()),
+        }
+    }
+
+    /// Evaluates it as an amount. A negative one would give back what was used.
+    pub fn amount(&self, variables: &Value) -> Result<f64, String> {
+        match self.evaluate(variables)? {
+            cel::Value::Int(amount) if amount >= 0 => Ok(amount as f64),
+            cel::Value::UInt(amount) => Ok(amount as f64),
+            cel::Value::Float(amount) if amount >= 0.0 => Ok(amount),
+            _ => Err("it is not a number of 0 or more".into()),
+        }
+    }
+
+    fn evaluate(&self, variables: &Value) -> Result<cel::Value, String> {
         static STANDARD: LazyLock<Arc<Env>> = LazyLock::new(|| Arc::new(Env::stdlib()));
         let mut context = Context::with_env(STANDARD.clone());
         for (name, value) in variables.as_object().into_iter().flatten() {
             context.add_variable_from_value(name, to_cel(value));
         }
-        match self.program.execute(&context) {
-            Ok(cel::Value::Bool(holds)) => Ok(holds),
-            Ok(_) => Err("it is neither true nor false".into()),
-            Err(error) => Err(error.to_string()),
-        }
+        self.program.execute(&context).map_err(|error| error.to_string())
     }
 
     /// Fails if it uses a variable that will not be there.

@@ -1,21 +1,19 @@
 //! One Markdown file: an agent, a person or a role.
 
 use std::collections::BTreeMap;
-use std::num::NonZeroU16;
 
 use chrono_tz::Tz;
 use serde::{Deserialize, Serialize};
 use serde_saphyr::UserMessageFormatter;
 use steward_api::{Risk, one_or_many};
 
+use super::budget::Budget;
 use super::grant::{Rule, WrittenRule};
 use super::interest::Interest;
 use super::mistake::Mistake;
 use super::outline::Outline;
-use super::units::{Hours, Rate, Span};
+use super::units::{Hours, Span};
 use super::written;
-
-const DEFAULT_STEPS: u16 = 40;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -60,6 +58,8 @@ pub struct Definition {
     #[serde(deserialize_with = "one_or_many")]
     grants: Vec<WrittenRule>,
     pub budget: Budget,
+    #[serde(deserialize_with = "written::name")]
+    pub project: Option<String>,
     #[serde(deserialize_with = "written::word")]
     autonomy: Option<Risk>,
     #[serde(deserialize_with = "written::names")]
@@ -84,20 +84,6 @@ pub struct Definition {
 #[derive(Deserialize)]
 #[serde(transparent)]
 struct Names(#[serde(deserialize_with = "written::names")] Vec<String>);
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields, expecting = "a budget such as `{ usd: 5/day, steps: 40 }`")]
-pub struct Budget {
-    pub usd: Option<Rate>,
-    steps: Option<NonZeroU16>,
-}
-
-impl Budget {
-    /// The most steps in one wake-up.
-    pub fn steps(&self) -> i32 {
-        self.steps.map_or(DEFAULT_STEPS, u16::from).into()
-    }
-}
 
 /// The same text however an editor saved it. Lines keep their numbers.
 pub fn tidy(source: &str) -> String {
@@ -127,6 +113,7 @@ impl Definition {
             serde_saphyr::from_str(&yaml).map_err(|e| mistake(file, &lines, &e))?;
         definition.outline = outline.unwrap_or_default();
 
+        definition.budget.check(true).map_err(|fix| Mistake::new(file, definition.line("budget"), fix))?;
         let kind = definition.kind();
         for (line, interest) in definition.interests() {
             interest.suits(kind).map_err(|fix| Mistake::new(file, line, fix))?;

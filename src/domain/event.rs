@@ -4,6 +4,7 @@ use chrono::{DateTime, Utc};
 use serde_json::{Value, json};
 use steward_api::{Audience, Author, Place};
 
+use super::action::{Action, Origin};
 use super::id::{ActionId, EventId};
 
 /// The channels in which people have accounts. Definitions may name one that is not configured yet.
@@ -28,6 +29,8 @@ pub struct Event {
     pub actor: Option<String>,
     /// False if the words in it are a stranger's.
     pub trusted: bool,
+    /// The stranger behind it, if that is not its author.
+    pub stranger: Option<String>,
     pub summary: String,
     /// What its author wrote.
     pub text: Option<String>,
@@ -58,6 +61,7 @@ impl Event {
             author: None,
             actor: None,
             trusted: true,
+            stranger: None,
             summary,
             text: None,
             data: json!({}),
@@ -65,6 +69,30 @@ impl Event {
             cause: None,
             depth: 0,
         }
+    }
+
+    /// Makes it follow from an action, and carry on the taint and the audience of that action's task.
+    pub fn caused_by(self, action: &Action) -> Self {
+        let Origin { depth, tainted_by, heard, .. } = &action.origin;
+        let (cause, audience) = (Some(action.id), self.audience.narrowed(heard));
+        Self {
+            cause,
+            depth: depth + 1,
+            audience,
+            trusted: self.trusted && tainted_by.is_none(),
+            stranger: tainted_by.clone(),
+            ..self
+        }
+    }
+
+    /// Whether a stranger wrote it. What has no author, such as a webhook's, was let in by the operator.
+    pub fn is_strangers(&self) -> bool {
+        !self.trusted && self.author.is_some()
+    }
+
+    /// The stranger whose words are in it or behind it.
+    pub fn taint(&self) -> Option<String> {
+        (!self.trusted).then(|| self.stranger.clone().unwrap_or_else(|| self.source().into()))
     }
 
     /// What an interest's condition sees.

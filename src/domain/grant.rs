@@ -2,15 +2,18 @@
 
 use std::fmt;
 
-use chrono::NaiveDate;
+use chrono::{DateTime, NaiveDate, NaiveTime, Utc};
 use serde::{Deserialize, Serialize};
 use steward_api::one_or_many;
 
 use super::condition::Condition;
 use super::id::GrantId;
 use super::pattern::Pattern;
-use super::units::{Rate, Span};
+use super::units::{Hours, Rate, Span};
 use super::written;
+
+/// What a grant's condition can use.
+pub const VARIABLES: [&str; 3] = ["args", "requester", "task"];
 
 #[derive(Clone, Debug, sqlx::FromRow)]
 pub struct Grant {
@@ -23,15 +26,43 @@ pub struct Grant {
     pub rule: Rule,
     /// Where the holder's definition states it.
     pub line: Option<i32>,
-    /// How often the acting actor has used it within the period of its limit.
-    #[sqlx(default)]
-    pub uses: i64,
+    /// Who gave it at run time. It is good only while they could do the same.
+    pub giver: Option<String>,
+    /// Who made it, if it is a standing approval of its parent's ask.
+    pub approvers: Vec<String>,
+    pub expires_at: Option<DateTime<Utc>>,
 }
 
 impl Grant {
+    /// One that a definition states.
+    pub fn stated(id: GrantId, holder: &str, line: usize, rule: &Rule) -> Self {
+        let (holder, line) = (holder.into(), i32::try_from(line).ok());
+        Self {
+            id,
+            holder,
+            parent: None,
+            rule: rule.clone(),
+            line,
+            giver: None,
+            approvers: Vec::new(),
+            expires_at: None,
+        }
+    }
+
+    pub fn is_standing(&self) -> bool {
+        !self.approvers.is_empty()
+    }
+
+    pub fn ends_at(&self) -> Option<DateTime<Utc>> {
+        let day_after = self.rule.until.and_then(|last_day| last_day.succ_opt());
+        self.expires_at.or(day_after.map(|day| day.and_time(NaiveTime::MIN).and_utc()))
+    }
+
     /// Such as `G-4 (release.md:12)`.
     pub fn cite(&self) -> String {
         match self.line {
+            // It has been read from a file, and has no id of its own.
+            Some(line) if self.id.0 < 0 => format!("{}.md:{line}", self.holder),
             Some(line) => format!("{} ({}.md:{line})", self.id, self.holder),
             None => self.id.to_string(),
         }
@@ -39,23 +70,29 @@ impl Grant {
 }
 
 /// In rising order of strictness.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Default, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Effect {
     Allow,
     Ask,
+    #[default]
     Deny,
 }
 
-/// What a grant says. Stored as JSON, so a new field needs a default.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// What a grant says. It is stored as JSON.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Rule {
     pub effect: Effect,
     pub tools: Vec<Pattern>,
     pub scope: Vec<Pattern>,
     pub condition: Option<Condition>,
     pub limit: Option<Rate>,
-    /// What holds when the condition or the limit does not.
+    /// What the limit adds up. Without it, it counts uses.
+    pub sum: Option<Condition>,
+    /// In the zone of the actor.
+    pub hours: Option<Hours>,
+    /// What holds when the condition, the limit or the hours do not.
     pub otherwise: Option<Effect>,
     /// The last day on which it holds, in UTC.
     pub until: Option<NaiveDate>,
@@ -63,7 +100,12 @@ pub struct Rule {
     pub of: Vec<String>,
     pub quorum: usize,
     pub within: Option<Span>,
+    pub exclude_requester: bool,
+    pub remind: Option<Span>,
+    /// Who is asked too once `within` has passed.
+    pub escalate_to: Vec<String>,
     pub tainted_ok: bool,
+    pub disclose_ok: bool,
 }
 
 impl fmt::Display for Rule {
@@ -73,6 +115,8 @@ impl fmt::Display for Rule {
         words.extend((!self.scope.is_empty()).then(|| format!("on {}", list(&self.scope))));
         words.extend(self.condition.iter().map(|condition| format!("if {condition}")));
         words.extend(self.limit.map(|limit| format!("limit {limit}")));
+        words.extend(self.sum.iter().map(|sum| format!("of {sum}")));
+        words.extend(self.hours.map(|hours| format!("during {hours}")));
         words.extend(self.otherwise.map(|effect| format!("otherwise {effect}")));
         words.extend((!self.of.is_empty()).then(|| format!("of {}", self.of.join(", "))));
         words.extend(self.until.map(|day| format!("until {day}")));
@@ -116,6 +160,16 @@ struct Keys {
     within: Option<Span>,
     #[serde(deserialize_with = "written::word")]
     tainted: Option<Waived>,
+    #[serde(deserialize_with = "written::word")]
+    disclose: Option<Waived>,
+    #[serde(deserialize_with = "written::parsed")]
+    sum: Option<Condition>,
+    #[serde(deserialize_with = "written::parsed")]
+    hours: Option<Hours>,
+    exclude_requester: bool,
+    remind: Option<Span>,
+    #[serde(deserialize_with = "written::names")]
+    escalate_to: Vec<String>,
 }
 
 /// A scope that was left blank must not come to mean everything.
@@ -133,22 +187,31 @@ impl TryFrom<Keys> for WrittenRule {
         let (Some((effect, tools)), None) = (stated.next(), stated.next()) else {
             return Err("a grant needs exactly one of `allow`, `ask` and `deny`; start each with `- `".into());
         };
-        if let Some(condition) = &keys.condition {
-            condition.uses_only(&["args", "requester", "task"])?;
+        for condition in keys.condition.iter().chain(&keys.sum) {
+            condition.uses_only(&VARIABLES)?;
         }
-        let bounded = keys.condition.is_some() || keys.limit.is_some();
-        let says_who = !keys.of.is_empty() || keys.quorum.is_some() || keys.within.is_some();
+        let bounded = keys.condition.is_some() || keys.limit.is_some() || keys.hours.is_some();
+        let says_who = !keys.of.is_empty()
+            || keys.quorum.is_some()
+            || keys.within.is_some()
+            || keys.exclude_requester
+            || keys.remind.is_some();
         let mistakes = [
             (keys.otherwise == Some(Effect::Allow), "`otherwise` is `ask` or `deny`"),
             (
                 keys.otherwise.is_some() && (effect != Effect::Allow || !bounded),
-                "`otherwise` belongs on an `allow` that has an `if` or a `limit`",
+                "`otherwise` belongs on an `allow` that has an `if`, a `limit` or `hours`",
             ),
             (keys.limit.is_some() && effect == Effect::Deny, "a `deny` cannot have a `limit`"),
-            (keys.tainted.is_some() && effect != Effect::Allow, "`tainted` belongs on an `allow`"),
+            (keys.sum.is_some() && keys.limit.is_none(), "`sum` needs a `limit`, such as `500/day`"),
+            (!keys.escalate_to.is_empty() && keys.within.is_none(), "`escalate_to` needs `within`"),
+            (
+                (keys.tainted.is_some() || keys.disclose.is_some()) && effect != Effect::Allow,
+                "`tainted` and `disclose` belong on an `allow`",
+            ),
             (
                 says_who && effect != Effect::Ask && keys.otherwise != Some(Effect::Ask),
-                "`of`, `quorum` and `within` belong on an `ask`, or beside `otherwise: ask`",
+                "`of`, `quorum`, `within` and the like belong on an `ask`, or beside `otherwise: ask`",
             ),
         ];
         if let Some((_, fix)) = mistakes.iter().find(|(made, _)| *made) {
@@ -166,6 +229,12 @@ impl TryFrom<Keys> for WrittenRule {
             quorum: keys.quorum.map_or(1, usize::from),
             within: keys.within,
             tainted_ok: keys.tainted.is_some(),
+            disclose_ok: keys.disclose.is_some(),
+            sum: keys.sum,
+            hours: keys.hours,
+            exclude_requester: keys.exclude_requester,
+            remind: keys.remind,
+            escalate_to: keys.escalate_to,
         }))
     }
 }

@@ -166,9 +166,24 @@ impl History {
         images.copied().collect()
     }
 
-    /// The size of the last prompt, which the next will not be far from.
-    pub fn last_prompt_tokens(&self) -> i32 {
-        let sizes = self.0.iter().rev().filter_map(|entry| match entry {
+    /// More tokens than the next prompt can be expected to have: one for every two bytes.
+    pub fn prompt_bound(&self) -> i32 {
+        const PICTURE: usize = 4000;
+        let Some((_, stretch)) = self.stretch() else { return 0 };
+        let sizes = self.0[stretch.from..].iter().map(|entry| match entry {
+            Entry::Event { text, images, .. } => text.len() + images.len() * PICTURE,
+            Entry::Note { text } => text.len(),
+            Entry::Step(step) => step.turn.blocks.to_string().len(),
+            Entry::Results { results } => results.iter().map(|it| it.content.len() + it.id.len()).sum(),
+            Entry::Stretch(_) | Entry::Rest { .. } => 0,
+        });
+        let bytes = serde_json::to_string(stretch).map_or(0, |json| json.len()) + sizes.sum::<usize>();
+        i32::try_from(bytes / 2).unwrap_or(i32::MAX).max(self.last_prompt_tokens())
+    }
+
+    fn last_prompt_tokens(&self) -> i32 {
+        let start = self.stretch().map_or(0, |(start, _)| start);
+        let sizes = self.0[start..].iter().rev().filter_map(|entry| match entry {
             Entry::Step(step) => Some(step.turn.usage.input_tokens),
             _ => None,
         });

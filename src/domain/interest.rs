@@ -80,8 +80,7 @@ impl Interest {
     }
 
     fn admits(&self, event: &Event) -> bool {
-        // An event with no author, such as a webhook's, has been let in by the operator.
-        (event.trusted || event.author.is_none() || self.from == Some(Senders::Anyone))
+        (!event.is_strangers() || self.from == Some(Senders::Anyone))
             && in_scope(&self.scope, &event.resource)
             && self.condition.as_ref().is_none_or(|condition| condition.holds(&event.variables()) == Ok(true))
     }
@@ -95,6 +94,7 @@ impl Interest {
             priority: self.priority.unwrap_or_default(),
             due_at: None,
             quiet: false,
+            requesters: Vec::new(),
             expires_at: self.expires.map(|span| time + span.0),
         }
     }

@@ -2,6 +2,7 @@
 
 pub mod action;
 pub mod approval;
+pub mod budget;
 pub mod command;
 pub mod condition;
 pub mod cron;

@@ -37,7 +37,7 @@ pub fn event(event: &Event, zone: Tz) -> String {
     let mut text =
         format!("[{}, {}] {}", wording::time(event.time, zone), event.place, cut(&event.summary, LONGEST));
     if let Some(written) = &event.text {
-        let stranger = if event.trusted { "" } else { ", a stranger," };
+        let stranger = if event.is_strangers() { ", a stranger," } else { "" };
         text.push_str(&format!("\n{}{stranger} wrote:\n{}", event.source(), quote(&cut(written, LONGEST))));
     }
     text.replacen("] \n", "] ", 1)
@@ -73,6 +73,36 @@ pub fn outcome(action: &Action) -> String {
 /// The outcome of a call whose result was given earlier.
 pub fn late_outcome(action: &Action) -> String {
     format!("News of your earlier call of {}: {}", action.call.tool, outcome(action))
+}
+
+/// What a follow-up inherits from an earlier task: what was asked and what came of it, not how.
+pub fn inheritance(task: &Task, writes: &[Action], zone: Tz) -> String {
+    let asked: Vec<_> = task.requirements.iter().map(|asked| quote(asked)).collect();
+    let results = recent_work(&[(task.clone(), writes.to_vec())], zone).replacen(
+        "Your recent work elsewhere",
+        "What came of it",
+        1,
+    );
+    format!(
+        "This follows up on {}. What was asked there, and still holds:\n{}{results}",
+        task.id,
+        asked.join("\n\n")
+    )
+}
+
+pub fn asked_to_decide(request: &str) -> String {
+    format!("You are asked to decide this with approval_approve or approval_deny.\n{}", quote(request))
+}
+
+pub fn handed_back(by: &str, meanwhile: &[Event]) -> String {
+    let lines = meanwhile.iter().map(|it| {
+        format!("\n- {} ({}): {}", it.source(), it.kind, brief(it.text.as_deref().unwrap_or(&it.summary)))
+    });
+    let meanwhile = Some(lines.collect::<String>()).filter(|lines| !lines.is_empty());
+    let meanwhile = meanwhile.map(|lines| format!(" Meanwhile, here:{lines}")).unwrap_or_default();
+    format!(
+        "{by} had taken this task over, and hands it back. Read the world again before you go on.{meanwhile}"
+    )
 }
 
 pub fn stopped(reason: &str) -> String {

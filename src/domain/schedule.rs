@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use steward_api::{Audience, Place};
 
 use super::cron::Cron;
-use super::id::{ActionId, ScheduleId};
+use super::id::{ActionId, ScheduleId, TaskId};
 use super::when::Timing;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, sqlx::Type)]
@@ -42,6 +42,8 @@ pub struct Schedule {
     /// The [key](super::interest::Interest::key) of the interest that it stands for.
     pub interest: Option<String>,
     pub cause: Option<ActionId>,
+    /// The task that set it.
+    pub task: Option<TaskId>,
     /// None once it has ended.
     pub next_at: Option<DateTime<Utc>>,
 }
@@ -72,6 +74,7 @@ impl Schedule {
             note: None,
             interest: None,
             cause: None,
+            task: None,
             next_at,
         }
     }

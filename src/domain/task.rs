@@ -4,7 +4,8 @@ use chrono::{DateTime, Utc};
 use serde::Serialize;
 use steward_api::{Audience, Place};
 
-use super::id::{EventId, TaskId};
+use super::budget::Budget;
+use super::id::{ActionId, EventId, TaskId};
 use super::interest::Priority;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, serde::Deserialize, sqlx::Type)]
@@ -18,6 +19,8 @@ pub enum TaskState {
     /// It reached a bound.
     Paused,
     Stopped,
+    /// A person has it, and its events wait until they hand it back.
+    TakenOver,
 }
 
 #[derive(Clone, Debug, sqlx::FromRow)]
@@ -26,6 +29,19 @@ pub struct Task {
     pub agent: String,
     #[sqlx(try_from = "String")]
     pub place: Place,
+    /// Its parent, that one's parent, and so on.
+    pub ancestors: Vec<TaskId>,
+    /// The parent's action that its conclusion is the result of.
+    pub serves: Option<ActionId>,
+    /// A helper's share of its parent's tools.
+    pub tools: Option<Vec<String>>,
+    /// A helper's share of its parent's budget.
+    #[sqlx(json)]
+    pub budget: Budget,
+    /// What people have asked of it, which a follow-up inherits.
+    pub requirements: Vec<String>,
+    /// It was replaced by a clean one.
+    pub ended: bool,
     pub state: TaskState,
     /// Why it is in that state.
     pub reason: Option<String>,
@@ -54,6 +70,11 @@ pub struct Task {
     pub steps: i32,
     /// Model calls in a row that gave nothing to act on.
     pub setbacks: i32,
+    /// Only strangers have woken it.
+    pub for_stranger: bool,
+    /// Wake-ups by others than linked people, and since when they are counted.
+    pub burst: i32,
+    pub burst_from: DateTime<Utc>,
 }
 
 impl Task {
@@ -75,6 +96,8 @@ pub struct Delivery {
     pub interest: Option<String>,
     /// Whether an answer is expected. None when the event only carries on what the task was doing.
     pub answers: Option<bool>,
+    /// Who asks something of the task through it.
+    pub requesters: Vec<String>,
     pub post_to: Option<String>,
     pub priority: Priority,
     /// None for at once.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use chrono::{DateTime, Utc};
 use chrono_tz::Tz;
 use serde::Deserialize;
+use steward_api::Audience;
 
 use super::definition::{Definition, Kind};
 
@@ -15,6 +16,9 @@ pub const OPERATOR: &str = "operator";
 pub const SYSTEM: &str = "system";
 /// The role that may do everything.
 pub const ADMIN: &str = "admin";
+
+/// Every agent, in `pause all`.
+pub const ALL: &str = "all";
 
 pub struct Actor {
     pub name: String,
@@ -29,6 +33,16 @@ pub struct Roster {
     pub revision: i64,
     pub links: Vec<Link>,
     pub absences: Vec<Absence>,
+    pub holds: Vec<Hold>,
+}
+
+/// An agent that is paused or retired.
+#[derive(Clone, Deserialize)]
+pub struct Hold {
+    /// An agent, or [`ALL`].
+    pub actor: String,
+    pub retired: bool,
+    pub by: String,
 }
 
 #[derive(Clone, Deserialize)]
@@ -117,6 +131,32 @@ impl Team {
         stated.chain(linked.map(|link| (link.channel.as_str(), link.name.as_str())))
     }
 
+    pub fn hold(&self, agent: &str) -> Option<&Hold> {
+        let holds = self.roster.holds.iter().filter(|hold| hold.actor == agent || hold.actor == ALL);
+        holds.max_by_key(|hold| hold.retired).filter(|_| self.agent(agent).is_some())
+    }
+
+    pub fn is_retired(&self, agent: &str) -> bool {
+        self.hold(agent).is_some_and(|hold| hold.retired)
+    }
+
+    /// The agents that events can reach, paused or not.
+    pub fn agents(&self) -> impl Iterator<Item = &Actor> {
+        self.all(Kind::Agent).filter(|agent| !self.is_retired(&agent.name))
+    }
+
+    /// The audience with each linked account replaced by its person, who is the same on every channel.
+    pub fn named(&self, audience: &Audience) -> Audience {
+        let name = |account: &String| {
+            let owner = account.split_once(':').and_then(|(channel, name)| self.owner(channel, name));
+            owner.map_or_else(|| account.to_lowercase(), String::from)
+        };
+        match audience {
+            Audience::Only(accounts) => Audience::Only(accounts.iter().map(name).collect()),
+            wider => wider.clone(),
+        }
+    }
+
     pub fn absence(&self, person: &str) -> Option<&Absence> {
         self.roster.absences.iter().find(|it| it.person == person && self.is_person(&it.cover))
     }
@@ -145,10 +185,10 @@ impl Team {
         everyone.filter(|person| self.titles(person).any(|theirs| theirs == title)).collect()
     }
 
-    /// The person or role that answers for an actor: the operator, when nobody else is left to.
+    /// The person or role that answers for an actor: the admins, when nobody else is left to.
     pub fn manager(&self, actor: &str) -> &str {
         let named = self.agent(actor).map(|agent| agent.definition.manager());
-        named.filter(|manager| !self.people(manager).is_empty()).unwrap_or(OPERATOR)
+        named.filter(|manager| !self.people(manager).is_empty()).unwrap_or(ADMIN)
     }
 
     pub fn manages(&self, person: &str, agent: &str) -> bool {

@@ -1,5 +1,8 @@
 //! Keeps other people's text in its place.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use serde_json::Value;
 
 /// Deeper JSON could be stored, but not read back.
@@ -69,4 +72,44 @@ pub fn quote(text: &str) -> String {
         .map(|line| format!("> {line}"))
         .collect::<Vec<_>>()
         .join("\n")
+}
+
+/// Whether a character shows as nothing, or changes the order in which others show.
+fn is_hidden(c: char) -> bool {
+    let formats = matches!(
+        c,
+        '\u{ad}'
+            | '\u{34f}'
+            | '\u{61c}'
+            | '\u{115f}'
+            | '\u{1160}'
+            | '\u{180e}'
+            | '\u{3164}'
+            | '\u{feff}'
+            | '\u{ffa0}'
+    );
+    let ranges = matches!(c, '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{206f}' | '\u{fe00}'..='\u{fe0e}' | '\u{e0000}'..='\u{e0fff}');
+    formats || ranges || (c.is_control() && !"\n\r\t".contains(c))
+}
+
+/// The text as people see it: without HTML comments or invisible characters. A single joiner stays after a
+/// letter of a script or an emoji that may need it.
+pub fn visible(text: &str) -> String {
+    static COMMENT: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?s)<!--(?:-?>|.*?-->)|(?m:^) {0,3}<!--.*").expect("the pattern is valid")
+    });
+    let before = std::iter::once(' ').chain(text.chars());
+    let joins =
+        |before: char, c| matches!(c, '\u{200c}' | '\u{200d}') && !before.is_ascii() && !is_hidden(before);
+    let shown: String = before
+        .zip(text.chars())
+        .filter(|(before, c)| !is_hidden(*c) || joins(*before, *c))
+        .map(|(_, c)| c)
+        .collect();
+    if shown.contains("<!--") { COMMENT.replace_all(&shown, "").into() } else { shown }
+}
+
+/// The text with its invisible characters spelt out, for someone who must see exactly what it holds.
+pub fn revealed(text: &str) -> String {
+    text.chars().map(|c| if is_hidden(c) { c.escape_unicode().to_string() } else { c.into() }).collect()
 }

@@ -49,7 +49,7 @@ impl FromStr for Rate {
         let lower = text.to_lowercase().replace(" per ", "/");
         let read = || {
             let (amount, period) = lower.split_once('/')?;
-            let amount: f64 = amount.trim().trim_start_matches('$').parse().ok()?;
+            let amount: f64 = amount.trim().trim_start_matches('$').replace('_', "").parse().ok()?;
             let period = period.trim().parse().or_else(|_| format!("1{}", period.trim()).parse()).ok()?;
             (amount.is_finite() && amount > 0.0).then_some(Self { amount, period })
         };

@@ -10,23 +10,13 @@ use super::id::ApprovalId;
 use super::mistake::{self, Mistake};
 use super::task::Task;
 use super::team::Team;
-use super::text::{block, brief, code, cut, quote};
+use super::text::{block, brief, code, cut, quote, revealed};
 
-pub const HELP: &str = "\
-Anything that is not exactly one of these commands is a message for an agent. Start it with `NAME:` to choose the agent.
-
-- `status [AGENT]`: what is running, waiting or in doubt
-- `inbox`: what waits for you
-- `approve A-17`, `deny A-17 [reason]`: decide a request
-- `stop [T-3]`: stop a task, or all work here
-- `resolve X-9 done|not-done`: settle an action whose outcome is unknown
-- `why T-3|X-9|A-17`: how it came about
-- `wake AGENT[: note]`: have an agent look now
-- `remind me|NAME WHEN to TEXT`: such as `remind me tomorrow at 9 to tag the release`
-- `schedules`, `schedules cancel S-3`: what is due when
-- `answer X-9 TEXT`: answer an agent's question, or report a task as done
-- `whoami`, `link [CODE]`, `unlink ACCOUNT`: your accounts, roles and grants
-- `away until DATE cover PERSON`, `away off`: pass your requests and notices on";
+pub fn help() -> String {
+    let lines = super::reading::USAGE.map(|(usage, purpose)| format!("- `{usage}`: {purpose}"));
+    let opening = "Anything that is not exactly one of these commands is a message for an agent. Start it with `NAME:` to choose the agent.";
+    format!("{opening}\n\n{}", lines.join("\n"))
+}
 
 pub fn time(at: DateTime<Utc>, zone: Tz) -> String {
     at.with_timezone(&zone).format("%a %Y-%m-%d %H:%M %Z").to_string()
@@ -68,32 +58,36 @@ pub fn standing(action: &Action) -> String {
 /// Such as `a maintainer (dana or erin)`.
 pub fn deciders(team: &Team, needs: &[Need]) -> String {
     let title = |title: &String, quorum| match team.people(title) {
-        _ if team.is_person(title) => title.clone(),
-        people if people.is_empty() => format!("an admin, since nobody is a {title}"),
+        _ if team.is_person(title) || team.agent(title).is_some() => title.clone(),
+        people if people.is_empty() => format!("an admin, in place of {title}"),
+        people if title == super::team::ADMIN && quorum == 1 => format!("an admin ({})", people.join(" or ")),
         people if quorum == 1 => format!("a {title} ({})", people.join(" or ")),
         people => format!("the {title} role ({})", people.join(", ")),
     };
     let need = |need: &Need| {
         let titles: Vec<_> = need.of.iter().map(|of| title(of, need.quorum)).collect();
-        match need.quorum {
+        let who = match need.quorum {
             1 => titles.join(" or "),
             quorum => format!("{quorum} people from {}", titles.join(" and ")),
-        }
+        };
+        let except: Vec<_> = need.except.iter().filter(|it| team.is_person(it)).map(String::as_str).collect();
+        if except.is_empty() { who } else { format!("{who} other than {}", except.join(" and ")) }
     };
     needs.iter().map(need).collect::<Vec<_>>().join(" and ")
 }
 
-/// Who wants what, why, and exactly what will run.
-pub fn request(
-    approval: &Approval,
-    action: &Action,
-    cause: Option<&Event>,
-    task: Option<&Task>,
-    zone: Tz,
-) -> String {
-    let actor = &action.call.actor;
-    let mut parts =
-        vec![format!("{actor} asks for your approval ({}).", approval.id), approval.preview.clone()];
+/// Who wants what, why, and exactly what will run: for one action, or for the items of a list in order.
+pub fn request(items: &[(Approval, Action)], cause: Option<&Event>, zone: Tz) -> String {
+    let Some((first, action)) = items.first() else { return String::new() };
+    let (actor, card) = (&action.call.actor, first.card());
+    let mut parts = vec![format!("{actor} asks for your approval ({card}).")];
+    if first.list.is_some() {
+        parts.push(format!("These run in order, and a failure stops the rest. `approve {card}` approves them all; to decide one alone, name its own id."));
+    }
+    parts.extend(items.iter().map(|(item, _)| match item.list {
+        Some(_) => format!("**{}:** {}", item.id, revealed(&item.preview)),
+        None => revealed(&item.preview),
+    }));
     parts.extend(cause.map(|event| match &event.text {
         Some(text) => format!(
             "**Why:** {} wrote in {}:\n\n{}",
@@ -104,34 +98,45 @@ pub fn request(
         None => format!("**Why:**\n\n{}", quote(&cut(&event.summary, 1500))),
     }));
     parts.extend(action.origin.why.iter().map(|why| format!("{actor} says:\n\n{}", quote(&cut(why, 1500)))));
-    let stranger = task.and_then(|task| task.tainted_by.as_deref());
-    parts
-        .extend(stranger.map(|name| {
-            format!("**Take care:** this task has read words from a stranger ({}).", code(name))
-        }));
-    let args = serde_json::to_string_pretty(&action.call.args).unwrap_or_default();
-    parts.push(format!(
-        "Exactly this will run, once ({}):\n\n{}",
-        action.id,
-        block(&format!("{} {args}", action.call.tool))
-    ));
-    parts.extend(approval.expires_at.map(|at| format!("The request expires {}.", time(at, zone))));
+    let cautions: std::collections::BTreeSet<_> =
+        items.iter().flat_map(|(item, _)| &item.terms.cautions).collect();
+    parts.extend(cautions.iter().map(|caution| format!("**Take care:** {caution}.")));
+    parts.extend(items.iter().map(|(_, action)| {
+        let args = revealed(&serde_json::to_string_pretty(&action.call.args).unwrap_or_default());
+        format!(
+            "Exactly this will run, once ({}):\n\n{}",
+            action.id,
+            block(&format!("{} {args}", action.call.tool))
+        )
+    }));
+    let then = if first.terms.escalate_to.is_empty() { "expires" } else { "is escalated" };
+    parts.extend(first.expires_at.map(|at| format!("The request {then} {}.", time(at, zone))));
     parts.join("\n\n")
 }
 
-pub fn request_title(approval: &Approval) -> String {
-    format!("Approval needed: {}", brief(&approval.headline().replace('`', "")))
+/// Several requests as one message, each given as its id and its text.
+pub fn requests(requests: &[(ApprovalId, String)]) -> String {
+    let texts: Vec<_> = requests.iter().map(|(_, text)| text.as_str()).collect();
+    let (count, first) = (requests.len(), requests[0].0);
+    format!(
+        "{count} requests wait for you. Name the one that you decide, such as `approve {first}` or `deny {first}`, one to a message.\n\n---\n\n{}",
+        texts.join("\n\n---\n\n")
+    )
 }
 
-/// For the place where it was asked. `headline` is left out where that audience may not see it.
-pub fn waiting(team: &Team, approval: &Approval, action: &Action, headline: Option<&str>) -> String {
-    let what = headline.map_or_else(|| code(&action.call.tool), String::from);
-    format!(
-        "{} waits for approval {} from {}: {what}",
-        action.call.actor,
-        approval.id,
-        deciders(team, &approval.needs)
-    )
+/// What the items of one request will do, on one line.
+pub fn headline(items: &[(Approval, Action)]) -> String {
+    items.iter().map(|(item, _)| item.headline()).collect::<Vec<_>>().join(", then ")
+}
+
+/// For the place where it was asked. Unless that audience `may_see`, only the tools are named.
+pub fn waiting(team: &Team, items: &[(Approval, Action)], may_see: bool) -> String {
+    let Some((first, action)) = items.first() else { return String::new() };
+    let tools =
+        || items.iter().map(|(_, action)| code(&action.call.tool)).collect::<Vec<_>>().join(", then ");
+    let (deciders, what) =
+        (deciders(team, &first.terms.needs), if may_see { headline(items) } else { tools() });
+    format!("{} waits for approval {} from {deciders}: {what}", action.call.actor, first.card())
 }
 
 /// How an approval stands, as a sentence.
@@ -154,14 +159,14 @@ pub fn too_late(approval: &Approval) -> String {
 }
 
 pub fn not_a_decider(team: &Team, approval: &Approval) -> String {
-    format!("Only {} can decide {}.", deciders(team, &approval.needs), approval.id)
+    format!("Only {} can decide {}.", deciders(team, &approval.terms.needs), approval.id)
 }
 
 pub fn vote_counted(team: &Team, approval: &Approval) -> String {
     format!(
         "Your approval of {} is counted. It needs {} in all.",
         approval.id,
-        deciders(team, &approval.needs)
+        deciders(team, &approval.terms.needs)
     )
 }
 
@@ -221,7 +226,7 @@ pub fn went_wrong(action: &Action) -> String {
 pub fn nobody_listens(named: Option<&str>, at_terminal: bool) -> String {
     match named {
         None if at_terminal => "Which agent is this for? Start with `NAME:`, or run `steward chat NAME`. `status` lists them.".into(),
-        Some(agent) => format!("{agent} does not listen here: its definition has no `mention` interest that covers this place."),
+        Some(agent) => format!("{agent} does not listen here: it is retired, or has no `mention` interest that covers this place."),
         None => "No agent listens here: none has a `mention` interest that covers this place. `help` lists what I can do without one.".into(),
     }
 }
@@ -234,9 +239,9 @@ pub fn model_refused(task: &Task) -> String {
     format!("{}'s model declined to go on with this.", task.agent)
 }
 
-pub fn over_budget(task: &Task, until: &str) -> String {
+pub fn over_budget(task: &Task) -> String {
     format!(
-        "{} has used up its budget. {} will go on from {until}, or when the budget is raised.",
+        "{} has reached a budget. Nothing is lost: {} will go on when there is room again.",
         task.agent, task.id
     )
 }
@@ -317,3 +322,6 @@ pub fn news(events: &[Event], more: usize, zone: Tz) -> String {
     let lines = events.iter().map(line).chain((more > 0).then(|| format!("- and {more} more")));
     lines.collect::<Vec<_>>().join("\n")
 }
+
+/// How the reason starts for an event that a stranger's quota had no room for.
+pub const SHED: &str = "over the quota for strangers";

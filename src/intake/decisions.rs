@@ -5,6 +5,7 @@ use steward_api::{Author, Message, Proof, Standing};
 
 use super::messages::Taken;
 use super::{Intake, skip};
+use crate::domain::action::Origin;
 use crate::domain::approval::{Approval, ApprovalState};
 use crate::domain::command::Command;
 use crate::domain::event::Event;
@@ -36,7 +37,8 @@ impl Intake {
         command: &Command,
     ) -> Result<Taken> {
         let Some(id) = command.decides() else { return Ok(Taken::Not) };
-        let approval = tx.approval(id).await?;
+        let items = tx.approvals_under(id).await?;
+        let approval = items.iter().find(|item| item.state == ApprovalState::Open).or(items.first()).cloned();
         let Sender { person, doubt, token_of } = sender(tx, event, message, approval.as_ref()).await?;
         if let Some(holder) = token_of.filter(|holder| Some(holder) != person.as_ref()) {
             let notice = Notice::new(wording::token_misused(id, event.source()))
@@ -67,7 +69,9 @@ impl Intake {
             }
             None => {
                 self.ledger.acknowledge(tx, event).await?;
-                self.ledger.command(tx, person.as_deref().unwrap_or(event.source()), command, event).await?;
+                self.ledger
+                    .command(tx, person.as_deref().unwrap_or(event.source()), command, Origin::of(event))
+                    .await?;
             }
         }
         Ok(Taken::Wholly)
@@ -87,7 +91,7 @@ impl Intake {
             let Some(action) = tx.action(approval.action).await? else { continue };
             if undecided.approval.map_or(
                 action.origin.place == event.place || is_private && approval.admits(&tx.team, event.source()),
-                |named| named == approval.id,
+                |named| named == approval.id || named == approval.card(),
             ) {
                 open.push((approval, action.call.actor));
             }
@@ -98,7 +102,8 @@ impl Intake {
         if !is_decider || !(event.trusted || sender.doubt.is_none()) {
             return Ok(None);
         }
-        let ids: Vec<_> = open.iter().map(|(approval, _)| approval.id).collect();
+        let mut ids: Vec<_> = open.iter().map(|(approval, _)| approval.card()).collect();
+        ids.dedup();
         let text = wording::undecided(&ids, &undecided.why.to_string());
         let only = Some(first).filter(|_| ids.len() == 1);
         self.explain(tx, event, message, only, sender.person.as_deref(), text).await?;
@@ -118,7 +123,7 @@ impl Intake {
     ) -> Result<()> {
         let mut notice = Notice::new(text).titled("Nothing was decided");
         if let (Proof::Token { .. }, Some(person)) = (&message.proof, person) {
-            let about = approval.map_or(ApprovalId(0), |approval| approval.id);
+            let about = approval.map_or(ApprovalId(0), Approval::card);
             notice = notice
                 .to(person)
                 .at_most(MOST_EXPLANATIONS, format!("undecided {about} {}", tx.now.date_naive()));
@@ -146,8 +151,8 @@ async fn sender(
     let (Proof::Token { found, suffices }, Some(approval)) = (&message.proof, approval) else {
         return Ok(Sender { person, doubt: unproven, token_of: None });
     };
-    let holders = tx.token_holders(found).await?.into_iter().filter(|(id, _)| *id == approval.id);
-    let token_of = holders.map(|(_, holder)| holder).max_by_key(|holder| Some(holder) == person.as_ref());
+    let holders = tx.token_holders(found, approval.id).await?.into_iter();
+    let token_of = holders.max_by_key(|holder| Some(holder) == person.as_ref());
     let may_decide = person.as_ref().is_some_and(|person| approval.admits(&tx.team, person));
     let doubt = match unproven.filter(|_| !suffices) {
         Some(why) => Some(why),

@@ -5,8 +5,7 @@ use serde_json::Value;
 use steward_api::{Account, Arrival, Cursor, Fault, Inbox};
 
 use super::{Intake, scoped};
-use crate::domain::command::Command;
-use crate::domain::definition::Kind;
+use crate::domain::reading;
 use crate::store::Job;
 
 pub struct ChannelInbox<'a> {
@@ -50,8 +49,8 @@ impl Inbox for ChannelInbox<'_> {
                 theirs.flat_map(|it| ["approve", "deny", "why"].map(|verb| format!("{verb} {}", it.id))),
             );
         }
-        lines.extend(Command::WORDS.map(String::from));
-        let agents = tx.team.all(Kind::Agent).map(|agent| &agent.name);
+        lines.extend(reading::verbs().map(String::from));
+        let agents = tx.team.agents().map(|agent| &agent.name);
         lines.extend(
             agents.flat_map(|name| [format!("status {name}"), format!("wake {name}"), format!("{name}: ")]),
         );

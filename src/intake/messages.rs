@@ -3,13 +3,12 @@
 use anyhow::Result;
 use steward_api::{Author, Message, Proof, Standing};
 
-use super::{Intake, deliver, skip};
-use crate::domain::action::ActionState;
+use super::{Intake, skip};
+use crate::domain::action::{ActionState, Origin};
 use crate::domain::command::Command;
-use crate::domain::definition::Kind;
 use crate::domain::event::{Event, TERMINAL};
 use crate::domain::interest::Interest;
-use crate::domain::reading::{self, Reading};
+use crate::domain::reading::{self, Doubt, Reading, Undecided};
 use crate::domain::task::Task;
 use crate::domain::team::{Actor, Team};
 use crate::domain::wording;
@@ -44,6 +43,22 @@ impl Intake {
             ..message.clone()
         }) {
             command @ Reading::Command(_) => command,
+            other @ Reading::Message {
+                undecided: Some(Undecided { approval: Some(list), why: Doubt::OtherRequest }),
+                ..
+            } => {
+                // A reply to a list may decide one of its items.
+                let alone = reading::read(&Message {
+                    fresh,
+                    card: None,
+                    direct: true,
+                    attachments: Vec::new(),
+                    ..message.clone()
+                });
+                let items = tx.approvals_under(list).await?;
+                let is_item = |command: &Command| items.iter().any(|item| Some(item.id) == command.decides());
+                if matches!(&alone, Reading::Command(command) if is_item(command)) { alone } else { other }
+            }
             other => answer_to_question(tx, event, message, fresh).await?.map_or(other, Reading::Command),
         };
         if reading == Reading::Ignore {
@@ -69,11 +84,17 @@ impl Intake {
                         .await
                         .map(|()| Taken::Wholly);
                 }
-                self.ledger.command(tx, event.source(), &command, event).await.map(|_| Taken::Wholly)
+                self.ledger
+                    .command(tx, event.source(), &command, Origin::of(event))
+                    .await
+                    .map(|_| Taken::Wholly)
             }
             Reading::Command(command) if event.trusted => {
                 self.ledger.acknowledge(tx, event).await?;
-                self.ledger.command(tx, event.source(), &command, event).await.map(|_| Taken::Wholly)
+                self.ledger
+                    .command(tx, event.source(), &command, Origin::of(event))
+                    .await
+                    .map(|_| Taken::Wholly)
             }
             Reading::Message { agent, undecided } => {
                 let asker = match undecided {
@@ -83,8 +104,8 @@ impl Intake {
                 match asker {
                     // There are no words to pass on, or none that count as the person's.
                     Some(_) if message.fresh.trim().is_empty() || !event.trusted => Ok(Taken::Wholly),
-                    Some(asker) if tx.team.agent(&asker).is_some() => {
-                        deliver(tx, event, &asker, None, true).await.map(|()| Taken::By(asker))
+                    Some(asker) if tx.team.agent(&asker).is_some() && !tx.team.is_retired(&asker) => {
+                        self.deliver(tx, event, &asker, None, true).await.map(|_| Taken::By(asker))
                     }
                     Some(_) => Ok(Taken::Wholly),
                     None => self.address(tx, event, agent).await,
@@ -101,13 +122,30 @@ impl Intake {
             .and_then(|name| team.agent(&name))
             .or(team.agent(event.place.rest()).filter(|_| at_terminal));
         if let Some(agent) = addressee(&team, event, named, &tasks) {
-            self.ledger.acknowledge(tx, event).await?;
-            deliver(tx, event, &agent.name, closest(agent, event).map(|(_, interest)| interest), true)
+            let sent = self
+                .deliver(tx, event, &agent.name, closest(agent, event).map(|(_, interest)| interest), true)
                 .await?;
+            // An agent that may not speak leaves no trace at all.
+            if sent && agent.definition.autonomy() >= steward_api::Risk::Say {
+                self.ledger.acknowledge(tx, event).await?;
+                if team.hold(&agent.name).is_some() {
+                    let notice = Notice::new(format!(
+                        "{} is paused, and will see this when it is resumed.",
+                        agent.name
+                    ));
+                    self.ledger
+                        .say(
+                            tx,
+                            &event.place,
+                            notice.at_most(1, format!("on hold {} {}", agent.name, team.roster.revision)),
+                        )
+                        .await?;
+                }
+            }
             return Ok(Taken::By(agent.name.clone()));
         }
         let wanted = |agent: &Actor| agent.definition.interests().any(|(_, interest)| interest.wants(event));
-        if team.all(Kind::Agent).any(wanted) {
+        if team.agents().any(wanted) {
             return Ok(Taken::Not);
         }
         if event.trusted {
@@ -157,17 +195,18 @@ fn addressee<'a>(
             .iter()
             .filter(move |task| !only_active || task.is_active())
             .filter_map(|task| team.agent(&task.agent))
+            .filter(|agent| !team.is_retired(&agent.name))
     };
     if let Some(agent) = named {
         let was_here = event.trusted && here(false).any(|other| other.name == agent.name);
-        return Some(agent).filter(|agent| at_terminal || was_here || listens(agent));
+        return Some(agent)
+            .filter(|agent| (at_terminal || was_here || listens(agent)) && !team.is_retired(&agent.name));
     }
     let best = || {
-        let fits = team.all(Kind::Agent).filter_map(|agent| Some((closest(agent, event)?.0, agent)));
+        let fits = team.agents().filter_map(|agent| Some((closest(agent, event)?.0, agent)));
         fits.min_by_key(|(fit, _)| std::cmp::Reverse(*fit)).map(|(_, agent)| agent)
     };
-    let only_agent =
-        || team.all(Kind::Agent).next().filter(|_| at_terminal && team.all(Kind::Agent).count() == 1);
+    let only_agent = || team.agents().next().filter(|_| at_terminal && team.agents().count() == 1);
     here(true)
         .find(|agent| event.trusted || listens(agent))
         .or_else(|| here(false).find(listens))

@@ -3,6 +3,7 @@
 mod decisions;
 mod inbox;
 mod messages;
+mod routing;
 mod timers;
 
 use std::sync::Arc;
@@ -11,13 +12,11 @@ use anyhow::Result;
 use steward_api::{Account, Arrival, Audience, Author, Cursor, Message, Place, Sign, Standing, Trust};
 
 pub use self::inbox::ChannelInbox;
-use crate::domain::action::Action;
+use crate::config::Limits;
+use crate::domain::action::{Action, Origin};
 use crate::domain::command::Command;
-use crate::domain::definition::Kind;
 use crate::domain::event::{Event, TERMINAL};
 use crate::domain::id::EventId;
-use crate::domain::interest::{Interest, Priority};
-use crate::domain::task::Delivery;
 use crate::domain::team::OPERATOR;
 use crate::domain::text::{brief, storable};
 use crate::ledger::Ledger;
@@ -26,11 +25,12 @@ use crate::store::{self, Job, JobKind, Tx};
 #[derive(Clone)]
 pub struct Intake {
     ledger: Arc<Ledger>,
+    limits: Limits,
 }
 
 impl Intake {
-    pub fn new(ledger: Arc<Ledger>) -> Self {
-        Self { ledger }
+    pub fn new(ledger: Arc<Ledger>, limits: Limits) -> Self {
+        Self { ledger, limits }
     }
 
     /// Commits an arrival with its cursor, and says whether it was new. One that cannot be stored
@@ -109,7 +109,7 @@ impl Intake {
         let typed = typed(&tx, place, words);
         let mut event = Event { text: Some(words.into()), ..self.translate(&mut tx, &typed).await? };
         tx.insert_event(None, &mut event).await?;
-        let action = self.ledger.command(&mut tx, OPERATOR, command, &event).await?;
+        let action = self.ledger.command(&mut tx, OPERATOR, command, Origin::of(&event)).await?;
         tx.commit().await.map(|()| action)
     }
 
@@ -138,21 +138,22 @@ impl Intake {
             None => messages::Taken::Not,
         };
         let team = tx.team.clone();
-        for agent in team.all(Kind::Agent).filter(|agent| addressee.leaves(&agent.name)) {
+        for agent in team.agents().filter(|agent| addressee.leaves(&agent.name)) {
             if let Some((_, interest)) =
                 agent.definition.interests().find(|(_, interest)| interest.wants(&event))
             {
-                deliver(tx, &event, &agent.name, Some(interest), false).await?;
+                self.deliver(tx, &event, &agent.name, Some(interest), false).await?;
             }
         }
         if !matches!(addressee, messages::Taken::Wholly) {
-            tell_people(tx, &event).await?;
+            routing::tell_people(tx, &event).await?;
         }
         let cleaner = self.ledger.tools.cleaner();
         for file in outside.message.iter().flat_map(|message| &message.attachments) {
-            let (name, media_type) = (cleaner.text(brief(&file.name)), cleaner.text(brief(&file.media_type)));
+            let (name, media_type) =
+                (cleaner.words(&brief(&file.name)), cleaner.text(brief(&file.media_type)));
             let content = match file.content.as_deref().map(|bytes| (bytes, std::str::from_utf8(bytes))) {
-                Ok((_, Ok(text))) if !text.contains('\0') => Ok(cleaner.text(text.into()).into_bytes()),
+                Ok((_, Ok(text))) if !text.contains('\0') => Ok(cleaner.words(text).into_bytes()),
                 Ok((bytes, _)) => Ok(bytes.to_vec()),
                 Err(why) => Err(cleaner.text(why.clone())),
             };
@@ -168,22 +169,19 @@ impl Intake {
 
     /// Adds what only the core knows: who the author is, and how far they are trusted.
     async fn translate(&self, tx: &mut Tx, outside: &steward_api::Event) -> Result<Event> {
-        let audience =
-            self.ledger.stated_audience(&outside.place).unwrap_or_else(|| outside.audience.clone());
+        let audience = self
+            .ledger
+            .trust
+            .stated_audience(&outside.place)
+            .unwrap_or_else(|| tx.team.named(&outside.audience));
         let (actor, trusted) = match &outside.author {
             None => (None, outside.trust == Trust::Member),
             Some(Author { account, standing: Standing::Unproven(_) }) => {
                 (Some(format!("unproven {account}")), false)
             }
-            Some(Author { account, standing }) => match tx.person_of(account).await? {
+            Some(author @ Author { account, .. }) => match tx.person_of(account).await? {
                 Some(person) => (Some(person), true),
-                None => (
-                    Some(account.to_string()),
-                    match standing {
-                        Standing::Participant => audience == Audience::Team,
-                        other => *other != Standing::Outsider,
-                    },
-                ),
+                None => (Some(account.to_string()), self.ledger.trust.admits(author, &audience)),
             },
         };
         let cleaner = self.ledger.tools.cleaner();
@@ -198,9 +196,10 @@ impl Intake {
             author: outside.author.clone(),
             actor,
             trusted,
-            summary: cleaner.text(outside.summary.clone()),
-            text: message.map(|message| cleaner.text(message.text.clone())),
-            data: cleaner.value(outside.data.clone()),
+            stranger: None,
+            summary: cleaner.words(&outside.summary),
+            text: message.map(|message| cleaner.words(&message.text)),
+            data: cleaner.words_in(outside.data.clone()),
             reference: message
                 .map(|message| cleaner.value(message.reference.clone()))
                 .filter(|it| !it.is_null()),
@@ -208,52 +207,6 @@ impl Intake {
             depth: 0,
         })
     }
-}
-
-/// Sends an event into the agent's task in its place, when and how the interest says.
-async fn deliver(
-    tx: &mut Tx,
-    event: &Event,
-    agent: &str,
-    interest: Option<&Interest>,
-    addressed: bool,
-) -> Result<()> {
-    let task = tx.open_task(agent, &event.place, &event.audience).await?;
-    let mut delivery = Delivery { answers: Some(addressed), ..Delivery::default() };
-    if let Some(interest) = interest {
-        let key = interest.key(agent);
-        if let Some(quiet) = interest.settle {
-            delivery.due_at = Some(tx.prolong_burst(task, &key, quiet.0).await?);
-        }
-        if let Some(limit) = interest.limit {
-            delivery.due_at = delivery.due_at.max(tx.next_allowance(&key, limit).await?).max(Some(tx.now));
-        }
-        delivery = Delivery { due_at: delivery.due_at, ..interest.delivery(key, addressed, event.time) };
-    }
-    tx.deliver(task, event, &delivery).await
-}
-
-/// Sends an event to the people who take an interest in it and may see it: at once, with their next
-/// digest, or when their quiet hours end. What is urgent goes at once.
-async fn tell_people(tx: &mut Tx, event: &Event) -> Result<()> {
-    let team = tx.team.clone();
-    for person in team.all(Kind::Person).filter(|person| person.name != event.source()).collect::<Vec<_>>() {
-        let (definition, zone) = (&person.definition, person.definition.zone());
-        let due_at = |interest: &Interest| {
-            let due_at =
-                interest.digest.as_ref().and_then(|digest| digest.next_after(tx.now, zone)).unwrap_or(tx.now);
-            let urgent = interest.priority == Some(Priority::Urgent);
-            if urgent { tx.now } else { definition.quiet.map_or(due_at, |quiet| quiet.left(due_at, zone)) }
-        };
-        let soonest =
-            definition.interests().filter(|(_, it)| it.wants(event)).map(|(_, it)| due_at(it)).min();
-        let may_see =
-            |(channel, name)| event.audience.includes(&Audience::Only([format!("{channel}:{name}")].into()));
-        if let Some(due_at) = soonest.filter(|_| team.accounts(&person.name).any(may_see)) {
-            tx.send_later(&person.name, Some(event.id), None, due_at).await?;
-        }
-    }
-    Ok(())
 }
 
 async fn skip(tx: &mut Tx, event: &Event, why: &str) -> Result<()> {

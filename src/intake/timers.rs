@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 use chrono::{DateTime, TimeDelta, Utc};
-use steward_api::Risk;
+use steward_api::{Audience, Risk};
 
 use super::Intake;
-use crate::domain::event::{Event, TERMINAL};
+use crate::domain::event::{CHANNELS, Event, TERMINAL};
 use crate::domain::id::EventId;
 use crate::domain::schedule::{Schedule, ScheduleOrigin, SlotOutcome};
 use crate::domain::task::{Delivery, Task};
@@ -58,15 +58,18 @@ impl Intake {
         missed: usize,
     ) -> Result<Result<Option<EventId>, &'static str>> {
         let team = tx.team.clone();
-        if team.kind(&schedule.owner).is_none() || team.kind(&schedule.target).is_none() {
-            return Ok(Err("its owner or target is suspended"));
+        if team.kind(&schedule.owner).is_none()
+            || team.kind(&schedule.target).is_none()
+            || team.is_retired(&schedule.target)
+        {
+            return Ok(Err("its owner or target is suspended or retired"));
         }
         let Some(agent) = team.agent(&schedule.target) else {
             return self.remind(tx, schedule).await.map(|()| Ok(None));
         };
         let mut interests =
             agent.definition.interests().map(|(_, interest)| (interest.key(&agent.name), interest));
-        let delivery = match interests.find(|(key, _)| Some(key) == schedule.interest.as_ref()) {
+        let mut delivery = match interests.find(|(key, _)| Some(key) == schedule.interest.as_ref()) {
             Some((key, interest)) => interest.delivery(key, false, slot),
             None => Delivery {
                 answers: (schedule.origin != ScheduleOrigin::Wait).then_some(true),
@@ -88,20 +91,27 @@ impl Intake {
             prompt::due(schedule, missed),
         );
         event.data = serde_json::json!({ "schedule": schedule.id, "missed": missed });
-        event.cause = schedule.cause;
+        // Setting a timer is no way to shed a taint, or the limits of whoever asked.
         if let Some(cause) = schedule.cause
             && let Some(cause) = tx.action(cause).await?
         {
-            event.actor = Some(cause.call.actor).filter(|_| schedule.origin == ScheduleOrigin::Reminder);
-            event.depth = if slot - cause.created_at < FRESH_START { cause.origin.depth + 1 } else { 0 };
+            event = event.caused_by(&cause);
+            event.depth = if slot - cause.created_at < FRESH_START { event.depth } else { 0 };
+            let is_reminder = schedule.origin == ScheduleOrigin::Reminder;
+            event.actor = is_reminder.then(|| cause.call.actor.clone());
+            delivery.requesters = if is_reminder { cause.requesters() } else { cause.origin.requesters };
         }
         if schedule.origin == ScheduleOrigin::Definition {
-            if self.ledger.tools.voice(schedule.place.channel()).is_some() {
-                event.audience = self.ledger.audience(tx, &schedule.place).await?;
-            }
-            event.summary.push_str(&recent_work(tx, &event, &agent.name).await?);
+            self.add_recent_work(tx, &mut event, &agent.name).await?;
         }
-        let task = tx.open_task(&agent.name, &event.place, &event.audience).await?;
+        let setter = match schedule.task {
+            Some(task) => tx.task(task).await?.filter(|task| !task.ended),
+            None => None,
+        };
+        let task = match setter {
+            Some(task) => task.id,
+            None => tx.open_task(&agent.name, &event.place, &event.audience).await?,
+        };
         tx.raise(task, &mut event, &delivery).await?;
         Ok(Ok(Some(event.id)))
     }
@@ -113,24 +123,31 @@ impl Intake {
             Notice::new(wording::reminder(owner, target, schedule.note.as_deref().unwrap_or_default()))
                 .titled("Reminder");
         let reachable = !self.ledger.reach(&tx.team, target).is_empty();
-        match reachable && (owner != target || place.channel() == TERMINAL) {
+        // Words that not everyone here may see are never said here.
+        let is_private = !schedule.audience.includes(&self.ledger.audience(tx, place).await?);
+        match is_private || reachable && (owner != target || place.channel() == TERMINAL) {
             true => self.ledger.reach_out(tx, target, &notice).await,
             false => self.ledger.say(tx, place, notice).await,
         }
     }
-}
 
-/// What the agent did lately in other places, as far as the event's audience may know of it.
-async fn recent_work(tx: &mut Tx, event: &Event, agent: &str) -> Result<String> {
-    let tasks = tx.recent_tasks(agent, RECENT_TASKS as i64 * 4).await?.into_iter();
-    let shown = |task: &Task| {
-        task.place != event.place && task.tainted_by.is_none() && task.audience.includes(&event.audience)
-    };
-    let mut recent = Vec::new();
-    for task in tasks.filter(shown).take(RECENT_TASKS).collect::<Vec<_>>() {
-        let mut writes = tx.actions_of(task.id, 20).await?;
-        writes.retain(|action| action.call.risk > Risk::Say);
-        recent.push((task, writes));
+    /// Adds what the agent did lately in other places, as far as those who read this one may know of it.
+    async fn add_recent_work(&self, tx: &mut Tx, event: &mut Event, agent: &str) -> Result<()> {
+        event.audience = self.ledger.audience(tx, &event.place).await?;
+        let is_read = CHANNELS.contains(&event.place.channel());
+        let readers = if is_read { event.audience.clone() } else { Audience::Team };
+        let shown = |task: &Task| {
+            task.place != event.place && task.tainted_by.is_none() && task.audience.includes(&readers)
+        };
+        let tasks = tx.recent_tasks(agent, RECENT_TASKS as i64 * 4).await?;
+        let mut recent = Vec::new();
+        for task in tasks.into_iter().filter(shown).take(RECENT_TASKS).collect::<Vec<_>>() {
+            let mut writes = tx.actions_of(task.id, 20).await?;
+            writes.retain(|action| action.call.risk > Risk::Say);
+            event.audience = event.audience.narrowed(&task.audience);
+            recent.push((task, writes));
+        }
+        event.summary.extend((!recent.is_empty()).then(|| prompt::recent_work(&recent, tx.team.zone(agent))));
+        Ok(())
     }
-    Ok(if recent.is_empty() { String::new() } else { prompt::recent_work(&recent, tx.team.zone(agent)) })
 }

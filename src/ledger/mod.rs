@@ -3,7 +3,11 @@
 //! Nothing is performed without a [`Permit`], and nothing leaves before it is committed as sent.
 
 mod approvals;
+mod authority;
+mod budgets;
 mod commands;
+mod delegation;
+mod lifecycle;
 mod notices;
 mod outbox;
 mod outcome;
@@ -11,43 +15,41 @@ mod people;
 mod perform;
 mod questions;
 mod recover;
+mod requests;
+mod ruling;
+mod trust;
 mod verify;
+mod votes;
 
 use std::time::Instant;
 
 use anyhow::Result;
 use serde_json::Value;
-use steward_api::{Audience, Place, Risk};
+use steward_api::Risk;
 
 pub use self::notices::Notice;
-use crate::domain::action::{Action, ActionState, Origin, Proposal, SIGN};
-use crate::domain::approval::ApprovalState;
+pub use self::trust::Trust;
+use crate::domain::action::{Action, ActionState, Origin, Proposal, RAISE, SIGN};
 use crate::domain::command::Command;
 use crate::domain::event::TERMINAL;
-use crate::domain::gate::{self, Facts, Permit, Ruling};
-use crate::domain::pattern::Pattern;
-use crate::domain::team::SYSTEM;
+use crate::domain::gate::{Permit, Ruling};
+use crate::model::Meter;
 use crate::store::{JobKind, Store, Tx};
 use crate::tools::{self, Toolbox};
 
 pub struct Ledger {
     pub store: Store,
     pub tools: Toolbox,
-    /// The audiences that the configuration states.
-    places: Vec<(Pattern, Audience)>,
+    pub trust: Trust,
+    pub meter: Meter,
     /// The listeners whose backlog an approved write waits for.
     listeners: Vec<String>,
     started: Instant,
 }
 
 impl Ledger {
-    pub fn new(
-        store: Store,
-        tools: Toolbox,
-        places: Vec<(Pattern, Audience)>,
-        listeners: Vec<String>,
-    ) -> Self {
-        Self { store, tools, places, listeners, started: Instant::now() }
+    pub fn new(store: Store, tools: Toolbox, trust: Trust, meter: Meter, listeners: Vec<String>) -> Self {
+        Self { store, tools, trust, meter, listeners, started: Instant::now() }
     }
 
     /// Records a call and the gate's ruling on it. A built-in tool runs in the same transaction, and any
@@ -65,7 +67,7 @@ impl Ledger {
         match ruling {
             Ruling::Allow(permit) if built_in => self.run_built_in(tx, &mut action, permit).await?,
             Ruling::Allow(permit) => {
-                tx.record_uses(action.id, permit.grants()).await?;
+                tx.record_uses(action.id, permit.uses()).await?;
                 self.queue(tx, &mut action, ActionState::Ready, permit.basis()).await?;
             }
             Ruling::Ask(ask) => self.queue(tx, &mut action, ActionState::Proposed, &ask.basis).await?,
@@ -75,56 +77,33 @@ impl Ledger {
         Ok(action)
     }
 
-    /// Loads the facts as they are now, and asks the gate.
-    async fn rule(&self, tx: &mut Tx, action: &Action) -> Result<(Facts, Ruling)> {
-        let (call, team) = (&action.call, tx.team.clone());
-        let mut facts =
-            Facts { now: tx.now, team, grants: Vec::new(), task: None, own: false, approvers: Vec::new() };
-        if call.actor != SYSTEM {
-            if call.risk > Risk::Read
-                && let Some(doubt) = tx.unknown_twin(call).await?
-            {
-                let why =
-                    format!("it would repeat {doubt}, whose outcome is unknown until a person resolves it");
-                return Ok((facts, Ruling::Deny(why)));
-            }
-            facts.grants = tx.grants(&call.actor).await?;
-            for grant in facts
-                .grants
-                .iter_mut()
-                .filter(|grant| grant.rule.tools.iter().any(|it| it.matches(&call.tool)))
-            {
-                tx.count_uses(grant, &call.actor, action.id).await?;
-            }
-            if let Some(task) = action.origin.task {
-                facts.task = tx.task(task).await?;
-            }
-            if let Some(command) = Command::of(call) {
-                facts.own = commands::concern(tx, &command, &call.actor, &action.origin.place).await?.own;
-            }
-            let approval = tx.approval_of(action.id).await?;
-            let granted =
-                approval.filter(|it| matches!(it.state, ApprovalState::Approved | ApprovalState::Spent));
-            facts.approvers = granted.map(|approval| approval.approvers()).unwrap_or_default();
-        }
-        let ruling = gate::rule(&facts, call.clone());
-        Ok((facts, ruling))
-    }
-
     /// Built-in tools commit with their outcome, so they are never in doubt.
     async fn run_built_in(&self, tx: &mut Tx, action: &mut Action, permit: Permit) -> Result<()> {
-        tx.record_uses(action.id, permit.grants()).await?;
+        tx.record_uses(action.id, permit.uses()).await?;
         self.mark(tx, action, ActionState::Ready, Some(permit.basis().into())).await?;
+        if let Err(why) = self.pay(tx, action).await? {
+            return self.settle(tx, action, ActionState::Denied, Some(why)).await;
+        }
+        if let Some(delegation) = tools::delegation::delegation_in(permit.call()) {
+            return self.delegate(tx, action, delegation).await;
+        }
         if let Some(question) = tools::questions::question_in(permit.call()) {
             return self.put_question(tx, action, question).await;
         }
         let done = match (Command::of(permit.call()), tools::post_in(permit.call())) {
             (Some(command), _) => {
-                self.run_command(tx, action, command).await?.map(|(text, data)| (Some(text), data))
+                // A model gets the words alone.
+                let for_person = action.origin.task.is_none();
+                self.run_command(tx, action, command)
+                    .await?
+                    .map(|(text, data)| (Some(text), if for_person { data } else { Value::Null }))
             }
             // The terminal shows the ledger's own rows. Other places with no voice have no reader.
             (_, Some(post)) if post.place.channel() == TERMINAL => Ok((None, Value::Null)),
             (_, Some(_)) => Ok((Some("it is on record, but nobody reads this place".into()), Value::Null)),
+            _ if action.call.tool == RAISE => {
+                self.raise_budget(tx, action).await.map(|text| Ok((Some(text), Value::Null)))?
+            }
             _ if action.origin.task.is_some() => {
                 tools::own::run(tx, action).await?.map(|(text, data)| (Some(text), data))
             }
@@ -161,22 +140,6 @@ impl Ledger {
     async fn queue(&self, tx: &mut Tx, action: &mut Action, state: ActionState, note: &str) -> Result<()> {
         self.mark(tx, action, state, Some(note.into())).await?;
         tx.enqueue(JobKind::Perform, &action.lane, action.due_at).await
-    }
-
-    /// What the configuration says of the place, if anything.
-    pub fn stated_audience(&self, place: &Place) -> Option<Audience> {
-        self.places
-            .iter()
-            .find(|(pattern, _)| pattern.covers(place.as_str()))
-            .map(|(_, audience)| audience.clone())
-    }
-
-    /// Who can see the place. One that nothing is known of is taken to be public.
-    pub async fn audience(&self, tx: &mut Tx, place: &Place) -> Result<Audience> {
-        match self.stated_audience(place) {
-            Some(stated) => Ok(stated),
-            None => Ok(tx.audience_of(place).await?.unwrap_or_default()),
-        }
     }
 }
 

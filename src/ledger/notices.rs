@@ -22,6 +22,8 @@ pub struct Notice {
     text: String,
     title: Option<String>,
     card: Option<Card>,
+    /// The requests that its card can decide.
+    decides: Vec<ApprovalId>,
     replaces: Option<ActionId>,
     addressee: Option<String>,
     /// What it is about, and how often that may be said in one place.
@@ -40,12 +42,21 @@ impl Notice {
     /// Offers the two answers to an open approval.
     pub fn with_card(self, approval: ApprovalId) -> Self {
         let choices = vec!["approve".into(), "deny".into()];
-        Self { card: Some(Card { id: approval.to_string(), choices, token: None }), ..self }
+        Self {
+            card: Some(Card { id: approval.to_string(), choices, token: None }),
+            decides: vec![approval],
+            ..self
+        }
     }
 
     /// Makes it something that is answered in words, and known by this id.
     pub fn asking(self, id: impl ToString) -> Self {
         Self { card: Some(Card { id: id.to_string(), choices: Vec::new(), token: None }), ..self }
+    }
+
+    /// Makes it several requests in one, so that a decision has to name one of them.
+    pub fn bundling(self, id: String, decides: Vec<ApprovalId>) -> Self {
+        Self { decides, ..self.asking(id) }
     }
 
     pub fn replacing(self, post: ActionId) -> Self {
@@ -71,7 +82,7 @@ impl Ledger {
         notice: Notice,
     ) -> Pin<Box<dyn Future<Output = Result<()>> + Send + 'a>> {
         Box::pin(async move {
-            let Notice { text, title, card, replaces, addressee, topic } = notice;
+            let Notice { text, title, card, decides, replaces, addressee, topic } = notice;
             // Each mail may open a thread of its own, so a person is counted rather than a place.
             let counted = addressee
                 .as_ref()
@@ -81,6 +92,11 @@ impl Ledger {
                 && tx.times_said(topic).await? >= *times
             {
                 return Ok(());
+            }
+            if let Some((card, person)) =
+                card.as_ref().zip(addressee.as_ref()).filter(|_| !decides.is_empty())
+            {
+                tx.issue_token(&card.id, person, &decides).await?;
             }
             let answering = tx.last_reference(place).await?;
             let post = Post { title, answering, card, ..Post::new(place.clone(), text) };

@@ -74,12 +74,10 @@ impl Ledger {
         else {
             return Ok(());
         };
-        let stranger = tx.first_stranger(&action.authors).await?.cloned();
         let place = action.origin.place.clone();
         let mut event = Event {
-            trusted: stranger.is_none(),
-            actor: stranger.as_ref().map(|author| author.account.to_string()),
-            author: stranger,
+            trusted: action.stranger.is_none(),
+            stranger: action.stranger.clone(),
             cause: Some(action.id),
             depth: action.origin.depth + 1,
             ..Event::internal(
@@ -115,12 +113,11 @@ impl Ledger {
         let request =
             post.and_then(|post| post.card?.id.parse().ok()).zip(action.origin.addressee.as_deref());
         if let Some((approval, person)) = request
-            && let Some(approval) = tx.approval(approval).await?.filter(|it| it.state == ApprovalState::Open)
-            && let Some(asking) = tx.action(approval.action).await?
+            && let Some((approval, asking)) = super::requests::open_items(tx, approval).await?.pop()
         {
-            let news = Notice::new(wording::request_undelivered(&approval.id.to_string(), person));
-            let news = news.titled(format!("{} did not reach {person}", approval.id));
-            let news = news.at_most(1, format!("undelivered {} {person}", approval.id));
+            let news = Notice::new(wording::request_undelivered(&approval.card().to_string(), person));
+            let news = news.titled(format!("{} did not reach {person}", approval.card()));
+            let news = news.at_most(1, format!("undelivered {} {person}", approval.card()));
             self.say(tx, &asking.origin.place, news.clone()).await?;
             for manager in
                 team.people(team.manager(&asking.call.actor)).into_iter().filter(|it| *it != person)

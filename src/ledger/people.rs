@@ -4,12 +4,11 @@ use anyhow::Result;
 use chrono::TimeDelta;
 use serde_json::json;
 
-use super::approvals::recipients;
 use super::{Ledger, Notice};
 use crate::domain::action::{Action, Done, random_word};
 use crate::domain::definition::Kind;
 use crate::domain::mistake::unknown;
-use crate::domain::team::{Absence, OPERATOR, Team};
+use crate::domain::team::{Absence, OPERATOR};
 use crate::domain::text::code;
 use crate::domain::{when, wording};
 use crate::store::{Job, JobKind, Tx};
@@ -125,19 +124,5 @@ impl Ledger {
             _ => drop(self.come_back(&mut tx, &job.key).await?),
         }
         tx.commit().await
-    }
-
-    /// Sends each open request to those who are asked now, and were not when the team was as `before`.
-    pub async fn ask_newcomers(&self, tx: &mut Tx, before: &Team) -> Result<()> {
-        for approval in tx.open_approvals().await? {
-            let Some(action) = tx.action(approval.action).await? else { continue };
-            let already = recipients(before, &approval, &action.origin.place);
-            for person in recipients(&tx.team, &approval, &action.origin.place) {
-                if !already.contains(&person) {
-                    self.send_request(tx, approval.id, &person).await?;
-                }
-            }
-        }
-        Ok(())
     }
 }

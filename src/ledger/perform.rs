@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use chrono::{DateTime, TimeDelta, Utc};
 use serde_json::Value;
-use steward_api::{Attempt, Call, Fault, Receipt, Risk, Seen, Sign, Tool};
+use steward_api::{Attempt, Audience, Call, Fault, Receipt, Risk, Seen, Sign, Tool};
 
 use super::Ledger;
 use crate::domain::action::{Action, ActionState, Proposal, SIGN, Verification};
@@ -14,6 +14,7 @@ use crate::domain::approval::{Approval, ApprovalState};
 use crate::domain::gate::{self, Facts, Permit, Ruling};
 use crate::domain::recovery::{self, DEPARTURE_WINDOW};
 use crate::domain::units::backoff;
+use crate::domain::wording;
 use crate::store::{Job, JobKind, Tx};
 use crate::tools::{self, Sealed};
 
@@ -61,8 +62,9 @@ impl Ledger {
                 return self.send(tx, action, approval, (facts, permit), deadline).await.map(|()| true);
             }
             (_, Ruling::Ask(_)) if approval.is_none() => {
+                let others = tx.proposed_with(&action).await?;
                 tx.commit().await?;
-                return self.ask(job, action).await.map(|()| true);
+                return self.ask(job, std::iter::once(action).chain(others).collect()).await.map(|()| true);
             }
             (_, Ruling::Ask(_)) => {
                 let why = "its approval no longer suffices, since the grants or the approvers have changed";
@@ -98,21 +100,22 @@ impl Ledger {
         {
             return Ok(Some("it went stale before it could be sent".into()));
         }
+        if let Some(approval) = tx.approval_of(action.id).await?.filter(|approval| approval.list.is_some())
+            && let Some(earlier) = self.broken_before(tx, &approval).await?
+        {
+            return Ok(Some(format!(
+                "{}, which comes before it, {}",
+                earlier.id,
+                wording::standing(&earlier)
+            )));
+        }
         if let Some(edited) = action.origin.replaces
             && tx.action(edited).await?.is_none_or(|edited| edited.state != ActionState::Succeeded)
         {
             return Ok(Some(format!("{edited}, which it edits, was never posted")));
         }
         let Some(card) = tools::post_in(&action.call).and_then(|post| post.card) else { return Ok(None) };
-        let is_open = match (card.id.parse(), card.id.parse()) {
-            (Ok(approval), _) => {
-                tx.approval(approval).await?.is_some_and(|it| it.state == ApprovalState::Open)
-            }
-            (_, Ok(question)) => {
-                tx.action(question).await?.is_some_and(|it| it.state == ActionState::Pending)
-            }
-            _ => true,
-        };
+        let is_open = tx.is_open(&card.id).await?;
         Ok((!is_open).then(|| format!("{} was closed before this could be sent", card.id)))
     }
 
@@ -127,9 +130,9 @@ impl Ledger {
     /// The tool that performs the action outside, with what a post must not be stored with.
     pub(super) async fn tool(&self, tx: &mut Tx, action: &Action) -> Result<Option<Arc<dyn Tool>>> {
         let mut sealed = Sealed::default();
-        let card = tools::post_in(&action.call).and_then(|post| post.card?.id.parse().ok());
+        let card = tools::post_in(&action.call).and_then(|post| post.card);
         if let Some((card, person)) = card.zip(action.origin.addressee.as_deref()) {
-            sealed.token = Some(tx.reply_token(card, person).await?);
+            sealed.token = tx.reply_token(&card.id, person).await?;
         }
         if let Some(edited) = action.origin.replaces {
             sealed.replaces = tx.action(edited).await?.and_then(|edited| edited.result);
@@ -159,7 +162,13 @@ impl Ledger {
             }
             return tx.commit().await;
         };
-        tx.record_uses(action.id, permit.grants()).await?;
+        if action.sent_at.is_none()
+            && let Err(why) = self.pay(&mut tx, &action).await?
+        {
+            self.settle(&mut tx, &mut action, ActionState::Denied, Some(why)).await?;
+            return tx.commit().await;
+        }
+        tx.record_uses(action.id, permit.uses()).await?;
         action.attempts += 1;
         action.sent_at.get_or_insert(tx.now);
         action.deadline = Some(tx.now + DEPARTURE_WINDOW);
@@ -202,8 +211,7 @@ impl Ledger {
     }
 
     pub(super) async fn succeed(&self, tx: &mut Tx, action: &mut Action, receipt: Receipt) -> Result<()> {
-        action.result = Some(self.tools.cleaner().value(receipt.data));
-        (action.authors, action.audience) = (receipt.authors, receipt.audience);
+        self.take_receipt(tx, action, receipt).await?;
         if action.call.risk > Risk::Read && action.call.tool != SIGN && action.verification.is_none() {
             action.verification = Some(Verification::Checking);
             tx.enqueue(JobKind::Verify, action.id, tx.now).await?;
@@ -213,7 +221,7 @@ impl Ledger {
 
     /// Handles a fault from a call, or from its preview, after which nothing is in doubt.
     pub(super) async fn fail(&self, tx: &mut Tx, action: &mut Action, fault: Fault) -> Result<()> {
-        let why = self.tools.cleaner().text(fault.to_string());
+        let why = self.tools.cleaner().words(&fault.to_string());
         let retry_at = match fault {
             Fault::Retry { after, .. } => recovery::retry_at(action, after, tx.now),
             Fault::Unknown(_) => recovery::retry_at(action, None, tx.now),
@@ -257,6 +265,12 @@ fn allows(facts: Facts, call: Proposal, tool: Arc<dyn Tool>) -> Arc<dyn Fn(&Valu
     Arc::new(move |args| {
         let other =
             tool.resources(args).map(|resources| Proposal { args: args.clone(), resources, ..call.clone() });
-        other.is_ok_and(|other| matches!(gate::rule(&facts, other), Ruling::Allow(_)))
+        // Nothing is known of who can see the other resource.
+        let wider = |other: &Proposal| {
+            if facts.origin.heard == Audience::Public { Vec::new() } else { other.resources.clone() }
+        };
+        other.is_ok_and(|other| {
+            matches!(gate::rule(&Facts { wider: wider(&other), ..facts.clone() }, other), Ruling::Allow(_))
+        })
     })
 }

@@ -83,12 +83,15 @@ impl Ledger {
             return Ok(Err(format!("There is no question {id}.")));
         };
         let (mut action, by) = (tx.lock_action(id).await?, &command.call.actor);
-        if !tx.team.answers_for(by, &question.person) {
+        if !command.requesters().iter().all(|asker| {
+            asker == by && tx.team.agent(by).is_some() || tx.team.answers_for(asker, &question.person)
+        }) {
             return Ok(Err(format!("{id} is for {} to answer.", question.person)));
         }
         if action.state != ActionState::Pending {
             return Ok(Err(format!("{id} is closed: {}.", action.note.unwrap_or_default())));
         }
+        action.carry(&command.origin);
         action.result = Some(json!({ "by": by, "answer": text }));
         self.settle(tx, &mut action, ActionState::Succeeded, Some(format!("{by} answered it"))).await?;
         self.share_answer(tx, &action, command, &question, text).await?;
@@ -115,19 +118,20 @@ impl Ledger {
             actor: Some(command.call.actor.clone()),
             text: Some(text.into()),
             data: json!({ "question": question.text, "answer": text, "agent": asking.agent }),
-            trusted: asking.tainted_by.is_none(),
+            trusted: asking.tainted_by.is_none() && action.stranger.is_none(),
+            stranger: asking.tainted_by.clone().or_else(|| action.stranger.clone()),
             cause: Some(command.id),
             ..Event::internal(
                 "person.answered",
                 tx.now,
                 asking.place.clone(),
-                asking.audience.clone(),
+                asking.audience.narrowed(&action.audience),
                 summary,
             )
         };
         tx.insert_event(None, &mut event).await?;
         let here = tx.tasks_at(&asking.place).await?;
-        for agent in team.all(Kind::Agent).filter(|agent| agent.name != asking.agent).collect::<Vec<_>>() {
+        for agent in team.agents().filter(|agent| agent.name != asking.agent).collect::<Vec<_>>() {
             let task = here.iter().find(|task| task.agent == agent.name);
             let interested = agent.definition.interests().any(|(_, interest)| interest.wants(&event));
             if interested || task.is_some() {

@@ -1,5 +1,6 @@
 //! The one door to models: every call is reserved, made and settled here.
 
+mod meter;
 mod provider;
 mod wire;
 
@@ -7,17 +8,17 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::Result;
-use chrono::{DateTime, Utc};
 use steward_api::Host;
 
+pub use self::meter::{Account, Gauge, Meter};
 use self::provider::Provider;
-use crate::config::{Sections, Settings};
+use crate::config::{Price, Sections, Settings};
+use crate::domain::budget::Unit;
 use crate::domain::definition::Definition;
 use crate::domain::event::Attachment;
 use crate::domain::history::{History, Turn, Usage};
 use crate::domain::mistake::Mistake;
-use crate::domain::task::Task;
-use crate::store::Tx;
+use crate::store::{Spent, Tx};
 
 pub struct Models(BTreeMap<String, Provider>);
 
@@ -38,13 +39,23 @@ pub enum Setback {
 /// Leave to make one call, with its cost set aside.
 pub struct Reservation {
     id: i64,
+    most: Usage,
     /// In order of preference.
     models: Vec<String>,
     images: Vec<Attachment>,
+    /// The most tokens that the answer may have, if a budget depends on that.
+    output: Option<u32>,
 }
 
-/// The agent's budget has no room before this time.
-pub struct OverBudget(pub DateTime<Utc>);
+pub enum NoRoom {
+    /// Calls under way hold what is left, and may give some of it back.
+    Busy,
+    Full(Gauge),
+}
+
+/// The longest answer, for a model with no `max_tokens` under a budget, and the shortest worth asking for.
+const USUAL_OUTPUT: u32 = 8192;
+const LEAST_OUTPUT: u32 = 256;
 
 impl Models {
     pub fn new(settings: &Settings, sections: &Sections, host: &mut Host) -> Result<Self, Mistake> {
@@ -63,25 +74,49 @@ impl Models {
         self.0.iter().map(|(name, provider)| (name.clone(), provider.price.is_some())).collect()
     }
 
-    /// Sets aside what the next step's prompt will cost, if the agent's budget has room.
+    /// Sets aside the most that the next step can cost. Near a limit, the answer is held to what is left.
     pub async fn reserve(
         &self,
         tx: &mut Tx,
+        account: &Account<'_>,
         agent: &Definition,
-        task: &Task,
         history: &History,
-    ) -> Result<Result<Reservation, OverBudget>> {
-        if let Some(budget) = agent.budget.usd {
-            let (spent, first) = tx.spent(&task.agent, tx.now - budget.period.0).await?;
-            if spent >= budget.amount {
-                return Ok(Err(OverBudget(first.unwrap_or(tx.now) + budget.period.0)));
-            }
-        }
+    ) -> Result<Result<Reservation, NoRoom>> {
         let models: Vec<_> = agent.models().into_iter().map(String::from).collect();
-        let price = self.0.get(&models[0]).and_then(|provider| provider.price).unwrap_or_default();
-        let id =
-            tx.reserve(task, &models[0], history.last_prompt_tokens() as f64 * price.input / 1e6).await?;
-        Ok(Ok(Reservation { id, models, images: tx.attachments(&history.images()).await? }))
+        let providers = || models.iter().filter_map(|name| self.0.get(name));
+        let dearest = |rate: fn(Price) -> f64| {
+            providers().filter_map(|it| it.price).map(rate).fold(0.0, f64::max) / 1e6
+        };
+        let (input_price, output_price) = (dearest(|price| price.input), dearest(|price| price.output));
+        let input = f64::from(history.prompt_bound());
+
+        let longest =
+            providers().map(|it| it.max_tokens().unwrap_or(USUAL_OUTPUT)).max().unwrap_or(USUAL_OUTPUT);
+        let by_dollars = account
+            .room(Unit::Usd)
+            .filter(|_| output_price > 0.0)
+            .map(|room| (room - input * input_price) / output_price);
+        let affordable = by_dollars
+            .into_iter()
+            .chain(account.room(Unit::Tokens).map(|room| room - input))
+            .min_by(f64::total_cmp);
+        let output = affordable.map(|tokens| (tokens as u32).max(LEAST_OUTPUT).min(longest));
+        let most = f64::from(output.unwrap_or(0));
+        let cost = Spent { usd: input * input_price + most * output_price, tokens: input + most, steps: 1.0 };
+        match account.obstacle(cost) {
+            Some((_, true)) => return Ok(Err(NoRoom::Busy)),
+            Some((gauge, false)) => return Ok(Err(NoRoom::Full(gauge.clone()))),
+            None => {}
+        }
+        let usage = Usage { input_tokens: input as i32, output_tokens: most as i32, usd: cost.usd };
+        let id = account.charge(tx, &models[0], usage, true).await?;
+        Ok(Ok(Reservation {
+            id,
+            most: usage,
+            models,
+            output,
+            images: tx.attachments(&history.images()).await?,
+        }))
     }
 
     /// Asks each model in turn until one answers.
@@ -91,7 +126,7 @@ impl Models {
             let missing =
                 || Setback::Outage { after: None, why: format!("this node has no [models.{name}]") };
             let answer = match self.0.get(name) {
-                Some(provider) => provider.ask(history, &reservation.images).await,
+                Some(provider) => provider.ask(history, &reservation.images, reservation.output).await,
                 None => Err(missing()),
             };
             match answer {
@@ -111,9 +146,20 @@ impl Models {
         Err(hopeful.unwrap_or_else(|| Setback::Rejected("the agent names no model".into())))
     }
 
-    /// Replaces the reservation with what the call really cost.
-    pub async fn settle(&self, tx: &mut Tx, reservation: Reservation, turn: Option<&Turn>) -> Result<()> {
-        let usage = turn.map_or_else(Usage::default, |turn| turn.usage);
-        tx.settle_reservation(reservation.id, turn.map(|turn| turn.model.as_str()), usage).await
+    /// Replaces the reservation with what the call really cost. A call that was given up on, or whose
+    /// provider names no usage, may have cost all that was reserved.
+    pub async fn settle(
+        &self,
+        tx: &mut Tx,
+        reservation: Reservation,
+        answer: Option<&Result<Turn, Setback>>,
+    ) -> Result<()> {
+        let cost = match answer {
+            Some(Ok(turn)) if turn.usage.input_tokens > 0 => Some((turn.model.as_str(), turn.usage)),
+            Some(Ok(turn)) => Some((turn.model.as_str(), reservation.most)),
+            Some(Err(_)) => None,
+            None => Some((reservation.models[0].as_str(), reservation.most)),
+        };
+        tx.settle_spend(reservation.id, cost).await
     }
 }

@@ -72,7 +72,12 @@ impl Provider {
         })
     }
 
-    pub async fn ask(&self, history: &History, images: &[Attachment]) -> Result<Turn, Setback> {
+    pub async fn ask(
+        &self,
+        history: &History,
+        images: &[Attachment],
+        output: Option<u32>,
+    ) -> Result<Turn, Setback> {
         let outage = |why: String| Setback::Outage { after: None, why };
         let rest = self.rest().and_then(|until| until.checked_duration_since(Instant::now()));
         if rest.is_some() {
@@ -94,7 +99,11 @@ impl Provider {
 
         let maker = format!("{}/{}", self.model.adapter_kind.as_lower_str(), self.model.model_name);
         let request = wire::request(history, &maker, if self.sees_images { images } else { &[] });
-        let asking = client.exec_chat(target, request, Some(&self.options));
+        let options = ChatOptions {
+            max_tokens: output.into_iter().chain(self.max_tokens()).min(),
+            ..self.options.clone()
+        };
+        let asking = client.exec_chat(target, request, Some(&options));
         let late = |_| outage(format!("no answer within {}", humantime::format_duration(self.timeout)));
         let answer = match tokio::time::timeout(self.timeout, asking).await.map_err(late)? {
             Ok(response) => wire::Answer::from(response),
@@ -105,6 +114,10 @@ impl Provider {
             Err(error) => return Err(self.setback(&error, key.as_deref())),
         };
         answer.into_turn(&self.name, maker, self.price.unwrap_or_default(), history.0.len()).map_err(outage)
+    }
+
+    pub fn max_tokens(&self) -> Option<u32> {
+        self.options.max_tokens
     }
 
     fn rest(&self) -> std::sync::MutexGuard<'_, Option<Instant>> {

@@ -151,6 +151,7 @@ async fn run(
         JobKind::Outbox => runtime.ledger.empty_outbox(&job).await?,
         JobKind::Return => runtime.ledger.end_absence(&job).await?,
         JobKind::Lapse => runtime.ledger.lapse(&job).await?,
+        JobKind::Expiry => runtime.ledger.warn_of_expiry(&job).await?,
         JobKind::Listen => {
             let Some((channel, listener)) = runtime.listeners.get(&job.key) else {
                 return Ok(Left::Unfinished);

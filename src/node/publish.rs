@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use steward_api::{Audience, Fault, Place};
+use steward_api::{Fault, Place};
 
 use super::Runtime;
 use crate::config::{self, Files};
@@ -117,6 +117,9 @@ impl Runtime {
             tx.restate_grants(name, &rules).await?;
             restate_schedules(tx, &new, name).await?;
             tx.requeue_agent(name).await?;
+            if new.get(name).is_none() {
+                self.ledger.see_off(tx, name).await?;
+            }
         }
         self.ledger.ask_newcomers(tx, &old).await?;
         tracing::info!(set = new.set, actors = sources.len(), "published the definitions");
@@ -173,7 +176,6 @@ async fn restate_schedules(tx: &mut Tx, team: &Team, name: &str) -> Result<()> {
     }
     for (key, (interest, cron)) in wanted {
         let place = interest.post_to.clone().unwrap_or_else(|| Place::new("schedule", name));
-        let audience = if interest.post_to.is_some() { Audience::Public } else { Audience::Team };
         let schedule = Schedule::new(
             ScheduleOrigin::Definition,
             name,
@@ -182,7 +184,7 @@ async fn restate_schedules(tx: &mut Tx, team: &Team, name: &str) -> Result<()> {
             zone_of(interest),
             tx.now,
         );
-        tx.insert_schedule(&mut Schedule { interest: Some(key), audience, ..schedule }).await?;
+        tx.insert_schedule(&mut Schedule { interest: Some(key), ..schedule }).await?;
     }
     Ok(())
 }

@@ -5,15 +5,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
-use steward_api::{Audience, Channel, Credential, Host, Listener};
+use steward_api::{Channel, Credential, Host, Listener};
 
 use crate::avm::Avm;
 use crate::config::{Files, Sections, Settings, Surroundings};
 use crate::domain::mistake::Mistake;
-use crate::domain::pattern::Pattern;
 use crate::intake::Intake;
-use crate::ledger::Ledger;
-use crate::model::Models;
+use crate::ledger::{Ledger, Trust};
+use crate::model::{Meter, Models};
 use crate::store::{JobKind, Store};
 use crate::tools::Toolbox;
 
@@ -28,8 +27,8 @@ pub struct Setup {
     pub around: Surroundings,
     channels: Vec<Channel>,
     models: Models,
-    tools: Toolbox,
-    places: Vec<(Pattern, Audience)>,
+    pub tools: Toolbox,
+    trust: Trust,
 }
 
 /// Where a configuration came from, and so how to read it again.
@@ -53,10 +52,22 @@ impl Setup {
         let voices = channels
             .iter()
             .filter_map(|it| Some((it.name.to_owned(), it.voice.as_ref()?.manners().reaches_people)));
-        let around = Surroundings { models: models.priced(), tools: tools.names(), voices: voices.collect() };
+        settings.check(&sections, &tools.names())?;
+        let projects = settings
+            .projects
+            .iter()
+            .map(|(name, budget)| (name.to_lowercase(), budget.counts_dollars()))
+            .collect();
+        let around = Surroundings {
+            projects,
+            counts_dollars: settings.budget.counts_dollars(),
+            models: models.priced(),
+            tools: tools.names(),
+            voices: voices.collect(),
+        };
         let source = Source { file: file.into(), text: sections.text().into(), wiring };
         Ok(Self {
-            places: settings.places(&sections)?,
+            trust: Trust { places: settings.places(&sections)?, accounts: settings.trusted.clone() },
             source,
             settings,
             host,
@@ -73,7 +84,7 @@ impl Setup {
 
     pub fn into_runtime(self, store: Store) -> Runtime {
         let folder = self.agents_folder();
-        let Self { source, settings, host, around, channels, models, tools, places } = self;
+        let Self { source, settings, host, around, channels, models, tools, trust } = self;
         let listeners = channels.iter().flat_map(|channel| {
             channel
                 .listeners
@@ -81,7 +92,14 @@ impl Setup {
                 .map(|(name, it)| (format!("{}:{name}", channel.name), (channel.name, it.clone())))
         });
         let listeners: BTreeMap<_, _> = listeners.collect();
-        let ledger = Arc::new(Ledger::new(store, tools, places, listeners.keys().cloned().collect()));
+        let ledger = Arc::new(Ledger::new(
+            store,
+            tools,
+            trust,
+            Meter::new(&settings),
+            listeners.keys().cloned().collect(),
+        ));
+        let limits = settings.limits.clone();
         Runtime {
             source,
             settings,
@@ -90,8 +108,8 @@ impl Setup {
             channels,
             listeners,
             credentials: host.credentials().into(),
-            intake: Intake::new(ledger.clone()),
-            avm: Avm { ledger: ledger.clone(), models },
+            intake: Intake::new(ledger.clone(), limits.clone()),
+            avm: Avm { ledger: ledger.clone(), models, limits },
             ledger,
         }
     }

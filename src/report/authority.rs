@@ -1,10 +1,14 @@
 //! Who somebody is, and what they may do.
 
 use anyhow::Result;
+use chrono::TimeDelta;
 use serde_json::{Value, json};
 
 use super::{Viewer, section};
 use crate::domain::action::Done;
+use crate::domain::grant::Grant;
+use crate::domain::id::ActionId;
+use crate::domain::mistake::unknown;
 use crate::domain::text::code;
 use crate::domain::wording;
 use crate::store::Tx;
@@ -19,10 +23,9 @@ pub async fn whoami(tx: &mut Tx, viewer: &Viewer) -> Result<Done> {
         return Ok(Ok((text, json!({ "name": me, "linked": false }))));
     }
     let mut grants = tx.grants(me).await?;
-    grants.retain(|grant| team.titles(me).any(|title| title == grant.holder));
     let roles: Vec<_> = team.titles(me).skip(1).collect();
     // Addresses and scopes are not for everyone's eyes.
-    let in_public = !viewer.is_at_terminal() && viewer.audience == steward_api::Audience::Public;
+    let in_public = viewer.within_team().is_err();
     grants.retain(|_| !in_public);
     let account =
         |(channel, name)| if in_public { String::from(channel) } else { format!("{channel}:{name}") };
@@ -47,4 +50,48 @@ pub async fn whoami(tx: &mut Tx, viewer: &Viewer) -> Result<Done> {
         .collect();
     let data = json!({ "name": me, "linked": true, "accounts": accounts, "roles": roles, "grants": grants });
     Ok(Ok((parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n"), data)))
+}
+
+/// Who gave what to whom, and its use: within its limit's period, or else in the last thirty days.
+pub async fn grants(tx: &mut Tx, viewer: &Viewer, actor: Option<&str>) -> Result<Done> {
+    const MOST: i64 = 200;
+    if let Err(why) = viewer.within_team() {
+        return Ok(Err(why));
+    }
+    let mut grants = match actor {
+        Some(actor) if tx.team.kind(actor).is_none() => {
+            return Ok(Err(unknown("actor", actor, tx.team.actors().map(|actor| actor.name.as_str()))));
+        }
+        Some(actor) => tx.grants(actor).await?,
+        None => tx.all_grants(MOST).await?,
+    };
+    grants.retain(|grant| grant.ends_at().is_none_or(|end| end > tx.now));
+    let (mut lines, mut data) = (Vec::new(), Vec::new());
+    for grant in &grants {
+        let period = grant.rule.limit.map_or(TimeDelta::days(30), |limit| limit.period.0);
+        let uses = tx.uses(grant.id, tx.now - period, ActionId(0)).await?;
+        lines.push(line(viewer, grant, &uses));
+        data.push(json!({
+            "id": grant.id,
+            "holder": grant.holder,
+            "rule": grant.rule,
+            "line": grant.line,
+            "giver": grant.giver,
+            "approvers": grant.approvers,
+            "parent": grant.parent,
+            "ends_at": grant.ends_at(),
+            "used": uses.into_iter().map(|(actor, amount)| (actor, json!(amount))).collect::<serde_json::Map<_, _>>(),
+        }));
+    }
+    Ok(Ok((section("Grants", lines).unwrap_or_else(|| "There are no grants.".into()), Value::Array(data))))
+}
+
+fn line(viewer: &Viewer, grant: &Grant, uses: &[(String, f64)]) -> String {
+    let mut parts = vec![format!("{} to {}: {}", grant.cite(), grant.holder, code(&grant.rule.to_string()))];
+    parts.extend(grant.giver.iter().map(|giver| format!("given by {giver}")));
+    parts.extend(grant.is_standing().then(|| format!("approved by {}", grant.approvers.join(" and "))));
+    parts.extend(grant.parent.map(|parent| format!("out of {parent}")));
+    parts.extend(grant.expires_at.map(|at| format!("until {}", wording::time(at, viewer.zone))));
+    parts.extend(uses.iter().map(|(actor, amount)| format!("{actor} has used {amount}")));
+    parts.join(", ")
 }

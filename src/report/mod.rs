@@ -2,21 +2,25 @@
 
 mod authority;
 mod schedules;
+mod shadow;
 mod status;
+mod usage;
 mod why;
 
 use chrono_tz::Tz;
 use serde_json::{Value, json};
 use steward_api::{Audience, Place};
 
-pub use self::authority::whoami;
+pub use self::authority::{grants, whoami};
 pub use self::schedules::schedules;
+pub use self::shadow::shadow;
 pub use self::status::{inbox, status};
+pub use self::usage::usage;
 pub use self::why::why;
 use crate::domain::action::Action;
 use crate::domain::approval::Approval;
 use crate::domain::event::TERMINAL;
-use crate::domain::task::Task;
+use crate::domain::task::{Task, TaskState};
 use crate::domain::text::{brief, code};
 use crate::domain::wording;
 
@@ -26,6 +30,8 @@ pub struct Viewer {
     pub place: Place,
     pub audience: Audience,
     pub zone: Tz,
+    /// It is a model, from which the words of tainted tasks are kept.
+    pub is_agent: bool,
 }
 
 impl Viewer {
@@ -40,16 +46,24 @@ impl Viewer {
 
     /// Whether what the task read, proposed and concluded may be shown here too.
     fn sees_inside(&self, task: &Task) -> bool {
-        self.is_at_terminal() || task.audience.includes(&self.audience)
+        self.is_at_terminal()
+            || task.audience.includes(&self.audience) && !(self.is_agent && task.tainted_by.is_some())
     }
 
     fn is_at_terminal(&self) -> bool {
-        self.place.channel() == TERMINAL
+        self.place.channel() == TERMINAL && !self.is_agent
+    }
+
+    /// Fails where more than the team would read the answer.
+    fn within_team(&self) -> Result<(), String> {
+        let is_within = self.is_at_terminal() || Audience::Team.includes(&self.audience);
+        is_within.then_some(()).ok_or_else(|| "This place is not the team's alone, so ask in private.".into())
     }
 
     /// Whether nobody else reads the answer.
     fn is_alone(&self) -> bool {
-        self.is_at_terminal() || matches!(&self.audience, Audience::Only(accounts) if accounts.len() == 1)
+        self.is_at_terminal()
+            || matches!(&self.audience, Audience::Only(names) if names.iter().eq([&self.actor]))
     }
 }
 
@@ -62,10 +76,10 @@ fn section(heading: &str, lines: impl IntoIterator<Item = String>) -> Option<Str
 fn task_line(viewer: &Viewer, task: &Task) -> String {
     let reason = task.reason.as_deref().filter(|_| viewer.sees_inside(task));
     let reason = reason.map(|reason| format!(": {}", brief(reason))).unwrap_or_default();
-    let state = if task.is_active() || task.ready_at.is_none() {
-        task.state.to_string()
-    } else {
-        "about to wake".into()
+    let state = match task.state {
+        TaskState::Working if task.reason.is_some() => "held up".into(),
+        TaskState::Converged | TaskState::Stopped if task.ready_at.is_some() => "about to wake".into(),
+        state => state.to_string().replace('_', " "),
     };
     format!("{} {} in {} is {state}{reason}", task.id, task.agent, code(task.place.as_str()))
 }
@@ -114,7 +128,8 @@ fn approval_json(approval: &Approval) -> Value {
         "id": approval.id,
         "action": approval.action,
         "state": approval.state,
-        "needs": approval.needs,
+        "list": approval.list,
+        "needs": approval.terms.needs,
         "preview": approval.preview,
         "votes": approval.votes,
         "created_at": approval.created_at,
@@ -131,7 +146,8 @@ async fn sees_action(tx: &mut crate::store::Tx, viewer: &Viewer, action: &Action
         Some(task) => {
             tx.task(task).await?.is_some_and(|task| viewer.sees_inside(&task))
                 && action.audience.includes(&viewer.audience)
+                && !(viewer.is_agent && action.stranger.is_some())
         }
-        None => action.origin.place == viewer.place,
+        None => action.origin.place == viewer.place && !viewer.is_agent,
     })
 }

@@ -9,6 +9,7 @@ use crate::domain::action::{Action, ActionState, Done};
 use crate::domain::approval::Approval;
 use crate::domain::definition::Kind;
 use crate::domain::task::TaskState;
+use crate::domain::team::ALL;
 use crate::domain::text::brief;
 use crate::domain::wording;
 use crate::store::Tx;
@@ -37,10 +38,12 @@ pub async fn status(tx: &mut Tx, viewer: &Viewer, agent: Option<&str>) -> Result
             .await?;
     let skipped =
         if viewer.is_at_terminal() { tx.recent_skips(since, MOST_RECENT).await? } else { Vec::new() };
-    let nodes = tx.live_nodes().await?;
+    let (nodes, shed) = (tx.live_nodes().await?, tx.skipped_since(since, wording::SHED).await?);
 
     let agents: Vec<_> = team.all(Kind::Agent).filter(|agent| concerns(&agent.name)).collect();
-    let asleep = agents.iter().filter(|agent| !tasks.iter().any(|task| task.agent == agent.name));
+    let asleep = agents.iter().filter(|agent| {
+        team.hold(&agent.name).is_none() && !tasks.iter().any(|task| task.agent == agent.name)
+    });
     let asleep: Vec<_> = asleep.map(|agent| agent.name.as_str()).collect();
     let parts = [
         (nodes == 0).then(|| "No node is running, so work waits. Start one with `steward run`.".into()),
@@ -52,11 +55,21 @@ pub async fn status(tx: &mut Tx, viewer: &Viewer, agent: Option<&str>) -> Result
         section("Outcome unknown", unknown.iter().map(action_line)),
         section("In the last day", recent.iter().map(action_line)),
         section("Skipped", skipped.iter().map(|skip| format!("{} {}", skip.id, brief(&skip.why)))),
+        (shed > 0).then(|| {
+            format!("{shed} events from strangers were over their quota in the last day, and woke nobody.")
+        }),
+        section(
+            "On hold",
+            team.roster.holds.iter().filter(|hold| hold.actor == ALL || concerns(&hold.actor)).map(|hold| {
+                format!("{}, {} by {}", hold.actor, if hold.retired { "retired" } else { "paused" }, hold.by)
+            }),
+        ),
         (!asleep.is_empty()).then(|| format!("Asleep: {}.", brief(&asleep.join(", ")))),
         agents.is_empty().then(|| "No agent is defined.".into()),
     ];
     let agents = agents.iter().map(
-        |agent| json!({ "name": agent.name, "manager": team.manager(&agent.name), "version": agent.version }),
+        |agent| { let state = team.hold(&agent.name).map_or("active", |hold| if hold.retired { "retired" } else { "paused" });
+        json!({ "name": agent.name, "state": state, "manager": team.manager(&agent.name), "version": agent.version }) },
     );
     let data = json!({
         "nodes": nodes,
@@ -66,6 +79,7 @@ pub async fn status(tx: &mut Tx, viewer: &Viewer, agent: Option<&str>) -> Result
         "unknown": unknown.iter().map(action_json).collect::<Value>(),
         "recent": recent.iter().map(action_json).collect::<Value>(),
         "skipped": skipped,
+        "shed": shed,
     });
     Ok(Ok((parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n"), data)))
 }
@@ -151,6 +165,6 @@ async fn visible(
 }
 
 fn approval_line(tx: &Tx, approval: &Approval, action: &Action) -> String {
-    let deciders = wording::deciders(&tx.team, &approval.needs);
+    let deciders = wording::deciders(&tx.team, &approval.terms.needs);
     format!("{} {} asks {deciders}: {}", approval.id, action.call.actor, approval.headline())
 }

@@ -21,10 +21,15 @@ pub async fn why(tx: &mut Tx, viewer: &Viewer, subject: Subject) -> Result<Done>
     let told = match subject {
         Subject::Task(id) => of_task(tx, viewer, id).await?,
         Subject::Action(id) => of_action(tx, viewer, id).await?,
-        Subject::Approval(id) => match tx.approval(id).await? {
-            Some(approval) => of_action(tx, viewer, approval.action).await?,
-            None => None,
-        },
+        Subject::Approval(id) => {
+            let mut items = Vec::new();
+            for approval in tx.approvals_under(id).await? {
+                items.extend(of_action(tx, viewer, approval.action).await?);
+            }
+            let (texts, mut data): (Vec<_>, Vec<_>) = items.into_iter().unzip();
+            let data = if data.len() > 1 { Some(json!({ "items": data })) } else { data.pop() };
+            data.map(|data| (texts.join("\n\n---\n\n"), data))
+        }
     };
     let elsewhere = if viewer.is_at_terminal() { "" } else { " that can be shown here" };
     Ok(told.ok_or_else(|| format!("There is no {}{elsewhere}.", json!(subject).as_str().unwrap_or_default())))

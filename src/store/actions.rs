@@ -28,9 +28,9 @@ impl Tx {
         let marker = random_word(24);
         let insert = sqlx::query_as(
             "insert into action (actor, tool, args, risk, resources, place, task, wakeup, cause, depth, why, topic,
-                                 addressee, marker, lane, replaces, state)
+                                 addressee, marker, lane, replaces, requesters, tainted_by, heard, state)
              values ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, coalesce($15, $14), $16,
-                     'proposed')
+                     $17, $18, $19, 'proposed')
              returning *",
         )
         .bind(&call.actor)
@@ -47,7 +47,7 @@ impl Tx {
         .bind(&origin.topic)
         .bind(&origin.addressee)
         .bind(marker)
-        .bind(lane).bind(origin.replaces);
+        .bind(lane).bind(origin.replaces).bind(&origin.requesters).bind(&origin.tainted_by).bind(Json(&origin.heard));
         Ok(insert.fetch_one(self.db()).await?)
     }
 
@@ -63,7 +63,7 @@ impl Tx {
             "with appended as (insert into transition (action, state, note) select $1, $17, $18 where $17 is not null)
              update action set state = $2, note = $3, due_at = $4, attempts = $5, repeats = $6, sent_at = $7,
                  deadline = $8, result = $9, authors = $10, audience = $11, verification = $12, looks = $13,
-                 evidence = $14, reported = $15, stopped = $16, updated_at = clock()
+                 evidence = $14, reported = $15, stopped = $16, stranger = $19, drafted = $20, updated_at = clock()
              where id = $1",
         )
         .bind(action.id)
@@ -83,7 +83,7 @@ impl Tx {
         .bind(action.reported)
         .bind(action.stopped)
         .bind(state)
-        .bind(note.flatten())
+        .bind(note.flatten()).bind(&action.stranger).bind(action.drafted)
         .execute(self.db())
         .await?;
         Ok(())
@@ -106,16 +106,49 @@ impl Tx {
         Ok(sqlx::query_scalar(sql).bind(marker).fetch_optional(self.db()).await?)
     }
 
-    /// The action whose turn it is, locked.
+    /// The action whose turn it is, locked. Those of paused agents are passed over until they are resumed.
     pub async fn head_of_lane(&mut self, lane: &str) -> Result<Option<Action>> {
-        let sql = "select id from action where lane = $1 and state in ('proposed', 'ready', 'sent') order by id limit 1";
-        while let Some(id) = sqlx::query_scalar(sql).bind(lane).fetch_optional(self.db()).await? {
+        let paused: Vec<_> =
+            self.team.roster.holds.iter().filter(|it| !it.retired).map(|it| it.actor.clone()).collect();
+        let sql = "select id from action where lane = $1 and state in ('proposed', 'ready', 'sent')
+                   and (state = 'sent' or task is null or not (actor = any($2) or 'all' = any($2))) order by id limit 1";
+        while let Some(id) =
+            sqlx::query_scalar(sql).bind(lane).bind(&paused).fetch_optional(self.db()).await?
+        {
             let action = self.lock_action(id).await?;
             if action.state.is_queued() {
                 return Ok(Some(action));
             }
         }
         Ok(None)
+    }
+
+    /// The actions that were proposed in the same step as this one and need approval too, in order.
+    pub async fn proposed_with(&mut self, action: &Action) -> Result<Vec<Action>> {
+        let sql = "select * from action where lane = $1 and state = 'proposed' and task = $2 and created_at = $3 and id > $4
+                   order by id";
+        let others = sqlx::query_as(sql).bind(&action.lane).bind(action.origin.task).bind(action.created_at);
+        Ok(others.bind(action.id).fetch_all(self.db()).await?)
+    }
+
+    /// The lanes in which an agent has work queued.
+    pub async fn lanes_of(&mut self, agent: &str) -> Result<Vec<String>> {
+        let sql =
+            "select distinct lane from action where state in ('proposed', 'ready', 'sent') and actor = $1";
+        Ok(sqlx::query_scalar(sql).bind(agent).fetch_all(self.db()).await?)
+    }
+
+    /// The latest first.
+    pub async fn shadowed(&mut self, agent: &str, most: i64) -> Result<Vec<Action>> {
+        let sql = "select * from action where actor = $1 and state = 'shadowed' order by id desc limit $2";
+        Ok(sqlx::query_as(sql).bind(agent).bind(most).fetch_all(self.db()).await?)
+    }
+
+    /// A stranger whose words were behind something that Steward itself wrote on these resources.
+    pub async fn stranger_behind(&mut self, resources: &[String]) -> Result<Option<String>> {
+        let sql = "select tainted_by from action
+                   where tainted_by is not null and risk <> 'read' and resources && $1 and attempts > 0 limit 1";
+        Ok(sqlx::query_scalar(sql).bind(resources).fetch_optional(self.db()).await?)
     }
 
     pub async fn actions(&mut self, ids: &[ActionId]) -> Result<Vec<Action>> {

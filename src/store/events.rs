@@ -9,7 +9,7 @@ use steward_api::{Audience, Place};
 
 use super::Tx;
 use crate::domain::event::{Attachment, Event};
-use crate::domain::id::EventId;
+use crate::domain::id::{EventId, TaskId};
 
 #[derive(Serialize, sqlx::FromRow)]
 pub struct Skip {
@@ -24,8 +24,8 @@ impl Tx {
     pub async fn insert_event(&mut self, key: Option<&str>, event: &mut Event) -> Result<bool> {
         let id = sqlx::query_scalar(
             "insert into event (key, kind, time, place, audience, resource, author, actor, trusted, summary,
-                                text, data, reference, cause, depth)
-             values ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)
+                                text, data, reference, cause, depth, stranger)
+             values ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)
              on conflict (key) do nothing returning id",
         )
         .bind(key)
@@ -43,6 +43,7 @@ impl Tx {
         .bind(&event.reference)
         .bind(event.cause)
         .bind(event.depth)
+        .bind(&event.stranger)
         .fetch_optional(self.db())
         .await?;
         event.id = id.unwrap_or(event.id);
@@ -102,10 +103,51 @@ impl Tx {
 
     /// Who can see the place, as of the last event there.
     pub async fn audience_of(&mut self, place: &Place) -> Result<Option<Audience>> {
-        let sql = "select audience from event where place = $1 and cause is null order by id desc limit 1";
+        let sql = "select audience from event where place = $1 and key is not null order by id desc limit 1";
         let found: Option<Json<_>> =
             sqlx::query_scalar(sql).bind(place.as_str()).fetch_optional(self.db()).await?;
         Ok(found.map(|audience| audience.0))
+    }
+
+    /// Who can see a GitHub repository, by the last event in it or else the task's last read of it.
+    pub async fn audience_of_repository(
+        &mut self,
+        repository: &str,
+        task: Option<TaskId>,
+    ) -> Result<Option<Audience>> {
+        let sql = "select coalesce(
+                       (select audience from event where split_part(place, '#', 1) = 'github:' || $1 and key is not null
+                        order by id desc limit 1),
+                       (select audience from action where task = $2 and risk = 'read' and state = 'succeeded'
+                        and tool like 'github.%' and split_part(resources[1], '#', 1) = $1 order by id desc limit 1))";
+        let found: Option<Json<_>> =
+            sqlx::query_scalar(sql).bind(repository).bind(task).fetch_one(self.db()).await?;
+        Ok(found.map(|audience| audience.0))
+    }
+
+    /// How many other events by the same stranger have reached an agent since then.
+    pub async fn admitted_from(&mut self, event: &Event, since: DateTime<Utc>) -> Result<i64> {
+        let sql =
+            "select count(*) from event where not trusted and actor = $1 and accepted_at > $2 and id <> $3
+                   and exists (select from delivery where event = event.id)";
+        Ok(sqlx::query_scalar(sql).bind(&event.actor).bind(since).bind(event.id).fetch_one(self.db()).await?)
+    }
+
+    pub async fn skipped_since(&mut self, since: DateTime<Utc>, reason_starts: &str) -> Result<i64> {
+        let sql = "select count(*) from event where accepted_at > $1 and skipped is not null and starts_with(skipped, $2)";
+        Ok(sqlx::query_scalar(sql).bind(since).bind(reason_starts).fetch_one(self.db()).await?)
+    }
+
+    /// What people did in a place after this time, oldest first.
+    pub async fn events_after(
+        &mut self,
+        place: &Place,
+        after: DateTime<Utc>,
+        most: i64,
+    ) -> Result<Vec<Event>> {
+        let sql = "select * from event where place = $1 and accepted_at > $2 and trusted and key is not null
+                   and author is not null and author ->> 'standing' <> 'own' order by id limit $3";
+        Ok(sqlx::query_as(sql).bind(place.as_str()).bind(after).bind(most).fetch_all(self.db()).await?)
     }
 
     /// What the channel needs in order to answer the last message that Steward took up there.

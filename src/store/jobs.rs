@@ -39,6 +39,8 @@ pub enum JobKind {
     Return,
     /// Whether a question has gone unanswered for too long.
     Lapse,
+    /// The warning before a grant ends.
+    Expiry,
 }
 
 #[derive(Clone, Debug, sqlx::FromRow)]

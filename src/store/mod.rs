@@ -25,6 +25,7 @@ use tokio::sync::Notify;
 
 pub use self::definitions::Folder;
 pub use self::jobs::{Heartbeat, Job, JobKind, Presence};
+pub use self::spend::{Spend, Spent};
 use crate::domain::team::Team;
 
 const CONNECTIONS: u32 = 12;

@@ -5,19 +5,20 @@ use std::sync::Arc;
 use anyhow::Result;
 use chrono::{DateTime, Utc};
 use sqlx::types::Json;
-use steward_api::{Account, Author, Standing};
+use steward_api::Account;
 
 use super::{JobKind, Tx};
 use crate::domain::event::TERMINAL;
 use crate::domain::id::{ApprovalId, EventId};
-use crate::domain::team::{Absence, OPERATOR, Roster};
+use crate::domain::team::{Absence, Hold, OPERATOR, Roster};
 
 impl Tx {
     pub(super) async fn load_roster(&mut self) -> Result<()> {
         let sql = "select jsonb_build_object(
                        'revision', revision,
                        'links', (select coalesce(jsonb_agg(link order by channel, name), '[]') from link),
-                       'absences', (select coalesce(jsonb_agg(absence), '[]') from absence))
+                       'absences', (select coalesce(jsonb_agg(absence), '[]') from absence),
+                       'holds', (select coalesce(jsonb_agg(hold), '[]') from hold))
                    from roster";
         let roster: Json<Roster> = sqlx::query_scalar(sql).fetch_one(self.db()).await?;
         self.team = Arc::new(self.team.with_roster(roster.0));
@@ -54,23 +55,6 @@ impl Tx {
         let names: Vec<String> =
             sqlx::query_scalar(sql).bind(&account.channel).bind(&account.id).fetch_all(self.db()).await?;
         Ok(names.iter().find_map(|name| self.team.owner(&account.channel, name)).map(String::from))
-    }
-
-    /// The first author who is neither Steward, a member nor a linked person.
-    pub async fn first_stranger<'a>(&mut self, authors: &'a [Author]) -> Result<Option<&'a Author>> {
-        for author in authors {
-            let known = match author.standing {
-                Standing::Own | Standing::Member => true,
-                Standing::Outsider | Standing::Participant => {
-                    self.person_of(&author.account).await?.is_some()
-                }
-                Standing::Unproven(_) => false,
-            };
-            if !known {
-                return Ok(Some(author));
-            }
-        }
-        Ok(None)
     }
 
     pub async fn is_pinned(&mut self, channel: &str, name: &str) -> Result<bool> {
@@ -135,6 +119,18 @@ impl Tx {
 
     pub async fn end_absence(&mut self, person: &str) -> Result<()> {
         sqlx::query("delete from absence where person = $1").bind(person).execute(self.db()).await?;
+        self.revise_roster().await
+    }
+
+    pub async fn set_hold(&mut self, hold: &Hold) -> Result<()> {
+        let sql =
+            "insert into hold values ($1, $2, $3) on conflict (actor) do update set retired = $2, by = $3";
+        sqlx::query(sql).bind(&hold.actor).bind(hold.retired).bind(&hold.by).execute(self.db()).await?;
+        self.revise_roster().await
+    }
+
+    pub async fn lift_hold(&mut self, actor: &str) -> Result<()> {
+        sqlx::query("delete from hold where actor = $1").bind(actor).execute(self.db()).await?;
         self.revise_roster().await
     }
 

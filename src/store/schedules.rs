@@ -13,8 +13,8 @@ impl Tx {
     /// Stores the schedule, gives it its id and queues its first slot.
     pub async fn insert_schedule(&mut self, schedule: &mut Schedule) -> Result<()> {
         schedule.id = sqlx::query_scalar(
-            "insert into schedule (origin, owner, target, place, audience, cron, zone, note, interest, cause)
-             values ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) returning id",
+            "insert into schedule (origin, owner, target, place, audience, cron, zone, note, interest, cause, task)
+             values ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) returning id",
         )
         .bind(schedule.origin)
         .bind(&schedule.owner)
@@ -25,7 +25,7 @@ impl Tx {
         .bind(&schedule.zone)
         .bind(&schedule.note)
         .bind(&schedule.interest)
-        .bind(schedule.cause)
+        .bind(schedule.cause).bind(schedule.task)
         .fetch_one(self.db())
         .await?;
         self.reschedule(schedule.id, schedule.next_at).await
@@ -57,14 +57,14 @@ impl Tx {
     /// Whether the task has a `wait` whose time is yet to come.
     pub async fn is_waiting(&mut self, task: &Task) -> Result<bool> {
         let sql = "select exists (select from schedule
-                                  where origin = 'wait' and owner = $1 and place = $2 and next_at is not null)";
-        Ok(sqlx::query_scalar(sql).bind(&task.agent).bind(task.place.as_str()).fetch_one(self.db()).await?)
+                                  where origin = 'wait' and owner = $1 and task = $2 and next_at is not null)";
+        Ok(sqlx::query_scalar(sql).bind(&task.agent).bind(task.id).fetch_one(self.db()).await?)
     }
 
     pub async fn end_wait(&mut self, task: &Task) -> Result<()> {
         let sql = "update schedule set next_at = null
-                   where origin = 'wait' and owner = $1 and place = $2 and next_at is not null";
-        sqlx::query(sql).bind(&task.agent).bind(task.place.as_str()).execute(self.db()).await?;
+                   where origin = 'wait' and owner = $1 and task = $2 and next_at is not null";
+        sqlx::query(sql).bind(&task.agent).bind(task.id).execute(self.db()).await?;
         Ok(())
     }
 

@@ -1,37 +1,124 @@
-//! What calls to models cost.
+//! What calls to models and priced tools cost.
 
 use anyhow::Result;
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, NaiveDate, Utc};
+use serde::Serialize;
 
 use super::Tx;
+use crate::domain::budget::Unit;
 use crate::domain::history::Usage;
-use crate::domain::task::Task;
+
+/// One call, and the budgets that it counts against.
+pub struct Spend<'a> {
+    pub agent: &'a str,
+    pub scopes: Vec<&'a str>,
+    pub for_stranger: bool,
+    pub what: &'a str,
+    pub steps: i32,
+    pub usage: Usage,
+    pub settled: bool,
+}
+
+#[derive(Clone, Copy, Default, sqlx::FromRow)]
+pub struct Spent {
+    pub usd: f64,
+    pub tokens: f64,
+    pub steps: f64,
+}
+
+#[derive(Serialize, sqlx::FromRow)]
+pub struct UsageRow {
+    pub day: NaiveDate,
+    pub agent: String,
+    /// A model, or a priced tool.
+    pub model: String,
+    pub calls: i64,
+    pub input_tokens: i64,
+    pub output_tokens: i64,
+    pub usd: f64,
+}
 
 impl Tx {
-    /// Sets money aside for a call. If the node dies, it counts as spent.
-    pub async fn reserve(&mut self, task: &Task, model: &str, usd: f64) -> Result<i64> {
-        let sql = "insert into model_call (agent, task, model, usd) values ($1, $2, $3, $4) returning id";
-        Ok(sqlx::query_scalar(sql)
-            .bind(&task.agent)
-            .bind(task.id)
-            .bind(model)
-            .bind(usd)
-            .fetch_one(self.db())
-            .await?)
+    /// Keeps others from reserving against this budget until the transaction ends.
+    pub async fn lock_budget(&mut self, scope: &str) -> Result<()> {
+        sqlx::query("select pg_advisory_xact_lock(hashtextextended($1, 1))")
+            .bind(scope)
+            .execute(self.db())
+            .await?;
+        Ok(())
     }
 
-    pub async fn settle_reservation(&mut self, call: i64, model: Option<&str>, usage: Usage) -> Result<()> {
-        let sql = "update model_call set model = coalesce($2, model), usd = $3, input_tokens = $4, output_tokens = $5
+    pub async fn insert_spend(&mut self, spend: Spend<'_>) -> Result<i64> {
+        let sql = "insert into spend (agent, scopes, for_stranger, what, steps, usd, input_tokens, output_tokens, settled)
+                   values ($1, $2, $3, $4, $5, $6, $7, $8, $9) returning id";
+        let insert = sqlx::query_scalar(sql)
+            .bind(spend.agent)
+            .bind(spend.scopes)
+            .bind(spend.for_stranger)
+            .bind(spend.what);
+        let insert = insert
+            .bind(spend.steps)
+            .bind(spend.usage.usd)
+            .bind(spend.usage.input_tokens)
+            .bind(spend.usage.output_tokens);
+        Ok(insert.bind(spend.settled).fetch_one(self.db()).await?)
+    }
+
+    /// Replaces a reservation with what a model's answer cost. With no answer, there was no step.
+    pub async fn settle_spend(&mut self, id: i64, answer: Option<(&str, Usage)>) -> Result<()> {
+        let sql =
+            "update spend set what = coalesce($2, what), usd = $3, input_tokens = $4, output_tokens = $5,
+                       steps = ($2 is not null)::int, settled = true
                    where id = $1";
-        let update = sqlx::query(sql).bind(call).bind(model).bind(usage.usd);
+        let (model, usage) = answer.map_or((None, Usage::default()), |(model, usage)| (Some(model), usage));
+        let update = sqlx::query(sql).bind(id).bind(model).bind(usage.usd);
         update.bind(usage.input_tokens).bind(usage.output_tokens).execute(self.db()).await?;
         Ok(())
     }
 
-    /// Dollars spent or reserved since then, and when the first of them was.
-    pub async fn spent(&mut self, agent: &str, since: DateTime<Utc>) -> Result<(f64, Option<DateTime<Utc>>)> {
-        let sql =
-            "select coalesce(sum(usd), 0), min(at) from model_call where agent = $1 and at > $2 and usd > 0";
-        Ok(sqlx::query_as(sql).bind(agent).bind(since).fetch_one(self.db()).await?)
+    /// What is gone for good from a budget since then, and what is only reserved so far. A reservation
+    /// from before `abandoned` is one whose node died, and counts as gone.
+    pub async fn spent(
+        &mut self,
+        scope: &str,
+        strangers: bool,
+        since: DateTime<Utc>,
+        abandoned: DateTime<Utc>,
+    ) -> Result<(Spent, Spent)> {
+        let sql = "select settled or at < $4, sum(usd), sum(input_tokens + output_tokens)::float8, sum(steps)::float8
+                   from spend where scopes @> array[$1] and (for_stranger or not $2) and at > $3 group by 1";
+        let sums = sqlx::query_as(sql).bind(scope).bind(strangers).bind(since).bind(abandoned);
+        let sums: Vec<(bool, f64, f64, f64)> = sums.fetch_all(self.db()).await?;
+        let part = |gone| {
+            sums.iter().find(|sum| sum.0 == gone).map(|&(_, usd, tokens, steps)| Spent { usd, tokens, steps })
+        };
+        Ok((part(true).unwrap_or_default(), part(false).unwrap_or_default()))
+    }
+
+    pub async fn raises(&mut self, scope: &str, since: DateTime<Utc>) -> Result<i64> {
+        let sql = "select count(*) from raise where scope = $1 and at > $2";
+        Ok(sqlx::query_scalar(sql).bind(scope).bind(since).fetch_one(self.db()).await?)
+    }
+
+    pub async fn insert_raise(&mut self, scope: &str) -> Result<()> {
+        sqlx::query("insert into raise (scope) values ($1)").bind(scope).execute(self.db()).await?;
+        Ok(())
+    }
+
+    pub async fn usage(&mut self, since: DateTime<Utc>, zone: &str) -> Result<Vec<UsageRow>> {
+        let sql = "select (at at time zone $2)::date as day, agent, what as model, count(*) as calls,
+                       sum(input_tokens) as input_tokens, sum(output_tokens) as output_tokens, sum(usd) as usd
+                   from spend where at > $1 and (steps > 0 or usd > 0) group by 1, 2, 3 order by 1 desc, 2, 3";
+        Ok(sqlx::query_as(sql).bind(since).bind(zone).fetch_all(self.db()).await?)
+    }
+}
+
+impl Spent {
+    pub fn of(self, unit: Unit) -> f64 {
+        match unit {
+            Unit::Usd => self.usd,
+            Unit::Tokens => self.tokens,
+            Unit::Steps => self.steps,
+        }
     }
 }

@@ -6,10 +6,9 @@ use sqlx::types::Json;
 use steward_api::{Audience, Place};
 
 use super::{JobKind, Tx};
-use crate::domain::definition::Kind;
 use crate::domain::event::Event;
 use crate::domain::history::{Entry, History};
-use crate::domain::id::TaskId;
+use crate::domain::id::{ActionId, TaskId};
 use crate::domain::interest::Priority;
 use crate::domain::task::{Delivery, Task};
 use crate::domain::units::Rate;
@@ -25,7 +24,7 @@ struct Due {
 impl Tx {
     /// The agent's one lasting task in this place, made if need be, and locked.
     pub async fn open_task(&mut self, agent: &str, place: &Place, audience: &Audience) -> Result<TaskId> {
-        let find = "select id from task where agent = $1 and place = $2 and parent is null for no key update";
+        let find = "select id from task where agent = $1 and place = $2 and parent is null and not ended for no key update";
         if let Some(id) =
             sqlx::query_scalar(find).bind(agent).bind(place.as_str()).fetch_optional(self.db()).await?
         {
@@ -33,13 +32,44 @@ impl Tx {
         }
         let sql =
             "insert into task (agent, place, post_to, audience, state) values ($1, $2, $2, $3, 'converged')
-                   on conflict (agent, place) where parent is null do update set agent = $1 returning id";
+                   on conflict (agent, place) where parent is null and not ended do update set agent = $1 returning id";
         Ok(sqlx::query_scalar(sql)
             .bind(agent)
             .bind(place.as_str())
             .bind(Json(audience))
             .fetch_one(self.db())
             .await?)
+    }
+
+    /// A task for `agent` beneath another, whose conclusion will be the result of the action it `serves`.
+    pub async fn open_child(&mut self, agent: &str, parent: &Task, serves: ActionId) -> Result<Task> {
+        let sql = "insert into task (agent, place, post_to, audience, state, parent, ancestors, serves)
+                   values ($1, $2, $3, $4, 'converged', $5, $5 || $6, $7) returning *";
+        let insert =
+            sqlx::query_as(sql).bind(agent).bind(parent.place.as_str()).bind(parent.post_to.as_str());
+        let insert = insert.bind(Json(&parent.audience)).bind(parent.id).bind(&parent.ancestors).bind(serves);
+        Ok(insert.fetch_one(self.db()).await?)
+    }
+
+    /// How many tasks have been started beneath this one since then.
+    pub async fn descendants(&mut self, task: TaskId, since: DateTime<Utc>) -> Result<i64> {
+        let sql = "select count(*) from task where parent is not null and ancestors @> array[$1] and created_at > $2";
+        Ok(sqlx::query_scalar(sql).bind(task).bind(since).fetch_one(self.db()).await?)
+    }
+
+    pub async fn task_serving(&mut self, parent: TaskId, action: ActionId) -> Result<Option<TaskId>> {
+        let sql = "select id from task where parent is not null and ancestors @> array[$1] and serves = $2";
+        Ok(sqlx::query_scalar(sql).bind(parent).bind(action).fetch_optional(self.db()).await?)
+    }
+
+    /// The tasks of an agent that have anything under way or waiting.
+    pub async fn open_tasks_of(&mut self, agent: &str) -> Result<Vec<Task>> {
+        let sql = "select * from task where agent = $1
+                   and (state in ('working', 'waiting', 'paused', 'taken_over') or ready_at is not null or exists (
+                       select from action where task = task.id
+                       and state in ('proposed', 'awaiting_approval', 'pending', 'ready', 'sent')))
+                   order by id";
+        Ok(sqlx::query_as(sql).bind(agent).fetch_all(self.db()).await?)
     }
 
     pub async fn task(&mut self, id: TaskId) -> Result<Option<Task>> {
@@ -60,7 +90,8 @@ impl Tx {
 
     /// The latest first.
     pub async fn tasks_at(&mut self, place: &Place) -> Result<Vec<Task>> {
-        let sql = "select * from task where place = $1 order by updated_at desc";
+        let sql =
+            "select * from task where place = $1 and parent is null and not ended order by updated_at desc";
         Ok(sqlx::query_as(sql).bind(place.as_str()).fetch_all(self.db()).await?)
     }
 
@@ -68,7 +99,12 @@ impl Tx {
     /// An action that is long overdue is held up, and counts as far off.
     /// It is one statement, so that work which passes from a task to an action and back is never missed.
     pub async fn activity_at(&mut self, place: &Place) -> Result<Option<DateTime<Utc>>> {
-        let agents: Vec<_> = self.team.all(Kind::Agent).map(|agent| agent.name.clone()).collect();
+        let agents: Vec<_> = self
+            .team
+            .agents()
+            .filter(|agent| self.team.hold(&agent.name).is_none())
+            .map(|agent| agent.name.clone())
+            .collect();
         let sql = "select min(at) from (
                        select ready_at from task where place = $1 and agent = any($2)
                        union all
@@ -83,7 +119,7 @@ impl Tx {
     /// Those that are working, waiting or paused, or are about to wake.
     pub async fn live_tasks(&mut self, agent: Option<&str>, most: i64) -> Result<Vec<Task>> {
         let sql =
-            "select * from task where (state in ('working', 'waiting', 'paused') or ready_at is not null)
+            "select * from task where (state in ('working', 'waiting', 'paused', 'taken_over') or ready_at is not null)
                    and ($1 is null or agent = $1) order by id desc limit $2";
         Ok(sqlx::query_as(sql).bind(agent).bind(most).fetch_all(self.db()).await?)
     }
@@ -99,7 +135,8 @@ impl Tx {
         sqlx::query(
             "update task set state = $2, reason = $3, audience = $4, tainted_by = $5, ready_at = $6, priority = $7,
                  wakeup = $8, cause = $9, depth = $10, requesters = $11, post_to = $12, answers = $13, steps = $14,
-                 setbacks = $15, woke_at = $16, updated_at = clock()
+                 setbacks = $15, woke_at = $16, requirements = $17, ended = $18, for_stranger = $19, burst = $20,
+                 burst_from = $21, tools = $22, budget = $23, updated_at = clock()
              where id = $1",
         )
         .bind(task.id)
@@ -116,7 +153,7 @@ impl Tx {
         .bind(task.post_to.as_str())
         .bind(task.answers)
         .bind(task.steps)
-        .bind(task.setbacks).bind(task.woke_at)
+        .bind(task.setbacks).bind(task.woke_at).bind(&task.requirements).bind(task.ended).bind(task.for_stranger).bind(task.burst).bind(task.burst_from).bind(&task.tools).bind(Json(&task.budget))
         .execute(self.db())
         .await?;
         Ok(())
@@ -146,6 +183,11 @@ impl Tx {
         }
     }
 
+    pub async fn taken_over_at(&mut self, task: TaskId) -> Result<DateTime<Utc>> {
+        let sql = "select max(at) from entry where task = $1 and body ->> 'state' = 'taken_over'";
+        Ok(sqlx::query_scalar(sql).bind(task).fetch_one(self.db()).await?)
+    }
+
     pub async fn history(&mut self, task: TaskId) -> Result<History> {
         let sql = "select body from entry where task = $1 order by seq";
         let entries: Vec<Json<Entry>> = sqlx::query_scalar(sql).bind(task).fetch_all(self.db()).await?;
@@ -167,8 +209,8 @@ impl Tx {
             self.nudge(task, due_at, delivery.priority).await?;
         }
         sqlx::query(
-            "insert into delivery (task, event, interest, answers, post_to, priority, due_at, expires_at, quiet)
-             values ($1, $2, $3, $4, $5, $6, $7, $8, $9) on conflict do nothing",
+            "insert into delivery (task, event, interest, answers, post_to, priority, due_at, expires_at, quiet, requesters)
+             values ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) on conflict do nothing",
         )
         .bind(task)
         .bind(event.id)
@@ -177,7 +219,7 @@ impl Tx {
         .bind(&delivery.post_to)
         .bind(delivery.priority)
         .bind(due_at)
-        .bind(delivery.expires_at).bind(delivery.quiet)
+        .bind(delivery.expires_at).bind(delivery.quiet).bind(&delivery.requesters)
         .execute(self.db())
         .await?;
         Ok(())
@@ -224,7 +266,7 @@ impl Tx {
                      order by quiet, event limit $2)
                    and exists (select from delivery where task = $1 and fate is null and due_at <= clock() and not quiet)
                  returning *)
-             select event.*, interest, answers, post_to, priority, due_at, expires_at, quiet
+             select event.*, interest, answers, post_to, priority, due_at, expires_at, quiet, requesters
              from taken join event on event.id = taken.event where fate = 'joined' order by event.id",
         )
         .bind(task)
@@ -240,17 +282,15 @@ impl Tx {
         Ok(sqlx::query_scalar(sql).bind(task).fetch_one(self.db()).await?)
     }
 
-    /// Drops the events that wait for the task.
-    pub async fn drop_deliveries(&mut self, task: TaskId) -> Result<()> {
-        let sql = "update delivery set fate = 'stopped' where task = $1 and fate is null";
-        sqlx::query(sql).bind(task).execute(self.db()).await?;
-        Ok(())
+    /// Drops the events that wait for the task, or only those that bring something new, and says how many.
+    pub async fn drop_deliveries(&mut self, task: TaskId, only_new: bool) -> Result<u64> {
+        let sql = "update delivery set fate = 'stopped' where task = $1 and fate is null and (answers is not null or not $2)";
+        Ok(sqlx::query(sql).bind(task).bind(only_new).execute(self.db()).await?.rows_affected())
     }
 
     /// Who asked for the events that still wait for the task.
     pub async fn waiting_requesters(&mut self, task: TaskId) -> Result<Vec<String>> {
-        let sql = "select distinct actor from delivery join event on event.id = delivery.event
-                   where task = $1 and fate is null and actor is not null";
+        let sql = "select distinct unnest(requesters) from delivery where task = $1 and fate is null";
         Ok(sqlx::query_scalar(sql).bind(task).fetch_all(self.db()).await?)
     }
 }

@@ -1,5 +1,6 @@
 //! Every tool that exists here: the channels' own, and the built-in ones.
 
+pub mod delegation;
 pub mod own;
 mod posting;
 pub mod questions;
@@ -15,15 +16,16 @@ use steward_api::{Channel, Credential, Spec, Tool, Voice};
 
 pub use self::posting::with_posting;
 pub use self::speech::{Sealed, post_in, sign_in, signing, speaking};
-use crate::domain::action::Proposal;
+use crate::domain::action::{Proposal, RAISE};
 use crate::domain::command::Command;
 use crate::domain::event::CHANNELS;
 use crate::domain::gate;
 use crate::domain::grant::Grant;
 use crate::domain::history::{Offer, ToolCall};
 use crate::domain::mistake::unknown;
+use crate::domain::task::Task;
 use crate::domain::team::Team;
-use crate::domain::text::{brief, map_strings, storable};
+use crate::domain::text::{brief, map_strings, storable, visible};
 
 /// Shorter secrets would blot out ordinary words.
 const SHORTEST_SECRET: usize = 8;
@@ -45,10 +47,11 @@ struct Entry {
 
 impl Toolbox {
     pub fn new(channels: &[Channel], credentials: &[Credential]) -> Self {
+        let built_in = own::specs().into_iter().chain(questions::specs()).chain(delegation::specs());
+        let built_in = built_in.chain(Command::specs().iter().cloned());
         let outward = channels.iter().flat_map(|channel| &channel.tools);
         let outward = outward.map(|tool| (tool.spec().clone(), Some(tool.clone())));
-        let entries =
-            outward.chain(own::specs().into_iter().chain(questions::specs()).map(|spec| (spec, None)));
+        let entries = outward.chain(built_in.map(|spec| (spec, None)));
         let entries = entries
             .map(|(spec, outward)| (shown(&spec.name), Entry { spec, outward, validator: OnceLock::new() }));
         let voices = channels.iter().filter_map(|channel| Some((channel.name, channel.voice.clone()?)));
@@ -65,20 +68,24 @@ impl Toolbox {
 
     /// All that a grant can name.
     pub fn names(&self) -> BTreeSet<String> {
-        self.entries
-            .values()
-            .map(|entry| entry.spec.name.clone())
-            .chain(Command::TOOLS.map(String::from))
-            .collect()
+        self.entries.values().map(|entry| entry.spec.name.clone()).collect()
     }
 
     pub fn voice(&self, channel: &str) -> Option<&Arc<dyn Voice>> {
         self.voices.get(channel)
     }
 
-    /// The tools that the agent's grants could allow.
-    pub fn offers(&self, team: &Team, grants: &[Grant], agent: &str) -> Vec<Offer> {
-        let allowed = |spec: &Spec| gate::could_allow(team, grants, agent, &spec.name, spec.risk);
+    /// By the name that a grant or a model uses.
+    pub fn spec(&self, name: &str) -> Option<&Spec> {
+        self.entries.get(&shown(name)).map(|entry| &entry.spec)
+    }
+
+    /// The tools that the gate could allow in this task.
+    pub fn offers(&self, team: &Team, grants: &[Grant], task: &Task) -> Vec<Offer> {
+        let allowed = |spec: &Spec| {
+            gate::is_lent(task.tools.as_deref(), &spec.name)
+                && gate::could_allow(team, grants, &task.agent, &spec.name, spec.risk)
+        };
         let offers = self.entries.iter().filter(|(_, entry)| allowed(&entry.spec)).map(
             |(name, Entry { spec, .. })| Offer {
                 name: name.clone(),
@@ -108,8 +115,11 @@ impl Toolbox {
         }
         let resources = match &entry.outward {
             Some(tool) => tool.resources(&call.args).map_err(|fault| fault.to_string())?,
-            // A built-in that is about somebody names them in this argument.
-            None => Vec::from_iter(call.args["person"].as_str().map(str::to_lowercase)),
+            // A built-in that is about somebody names them in one of these arguments.
+            None => ["person", "agent"]
+                .iter()
+                .filter_map(|key| Some(call.args[key].as_str()?.to_lowercase()))
+                .collect(),
         };
         Ok(Proposal {
             actor: agent.into(),
@@ -133,7 +143,7 @@ impl Toolbox {
         match speech::channel(call) {
             Some(channel) => !CHANNELS.contains(&channel.as_str()),
             None => {
-                Command::of(call).is_some()
+                call.tool == RAISE
                     || self.entries.get(&shown(&call.tool)).is_some_and(|it| it.outward.is_none())
             }
         }
@@ -164,6 +174,15 @@ impl Cleaner {
 
     pub fn value(&self, value: Value) -> Value {
         map_strings(value, &|text| self.text(text))
+    }
+
+    /// For text that a model will read, which is shown no more than a person would see.
+    pub fn words(&self, text: &str) -> String {
+        self.text(visible(text))
+    }
+
+    pub fn words_in(&self, value: Value) -> Value {
+        map_strings(value, &|text| self.words(&text))
     }
 }
 

@@ -7,7 +7,7 @@ use serde_json::Value;
 use steward_api::{Recovery, Risk, Spec};
 
 use super::reminders::{add, end};
-use crate::domain::action::{Action, Done, REPLY};
+use crate::domain::action::{Action, Done, RAISE, REPLY};
 use crate::domain::id::ScheduleId;
 use crate::domain::schedule::{Schedule, ScheduleOrigin};
 use crate::domain::task::{Task, TaskState};
@@ -56,8 +56,6 @@ struct List {}
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Cancel {
-    /// Such as "S-3".
-    #[schemars(with = "String")]
     schedule: ScheduleId,
 }
 
@@ -107,9 +105,11 @@ pub async fn run(tx: &mut Tx, action: &Action) -> Result<Done> {
         "schedule.set" => set(tx, action, &task, args!()).await,
         "schedule.list" => {
             let mut schedules = tx.schedules(Some(&task.agent)).await?;
-            schedules.retain(|schedule| {
-                schedule.audience.includes(&task.audience) || schedule.place == task.place
-            });
+            // A note from elsewhere may hold what this task must not see, or a stranger's words.
+            for schedule in schedules.iter_mut().filter(|schedule| schedule.task != Some(task.id)) {
+                schedule.note = None;
+            }
+            schedules.retain(|schedule| schedule.audience.includes(&task.audience));
             Ok(Ok((format!("{} in all", schedules.len()), schedules.iter().map(Schedule::to_json).collect())))
         }
         "schedule.cancel" => cancel(tx, &task, args!()).await,
@@ -118,6 +118,9 @@ pub async fn run(tx: &mut Tx, action: &Action) -> Result<Done> {
 }
 
 async fn wait(tx: &mut Tx, action: &Action, task: &Task, Wait { until }: Wait) -> Result<Done> {
+    if until.trim().is_empty() && task.serves.is_some() {
+        return Ok(Err("no event from outside reaches this task; name a time, or give your answer".into()));
+    }
     if until.trim().is_empty() {
         return Ok(Ok(("until the next event".into(), Value::Null)));
     }
@@ -129,8 +132,13 @@ async fn wait(tx: &mut Tx, action: &Action, task: &Task, Wait { until }: Wait) -
     tx.end_wait(task).await?;
     let schedule =
         Schedule::new(ScheduleOrigin::Wait, &task.agent, task.place.clone(), Timing::Once(at), zone, tx.now);
-    tx.insert_schedule(&mut Schedule { audience: task.audience.clone(), cause: Some(action.id), ..schedule })
-        .await?;
+    tx.insert_schedule(&mut Schedule {
+        audience: task.audience.clone(),
+        cause: Some(action.id),
+        task: Some(task.id),
+        ..schedule
+    })
+    .await?;
     Ok(Ok((format!("until {}", wording::time(at, zone)), Value::Null)))
 }
 
@@ -143,7 +151,17 @@ async fn set(tx: &mut Tx, action: &Action, task: &Task, Set { when, note, timezo
     match schedule {
         Ok(schedule) => {
             let audience = task.audience.clone();
-            add(tx, Schedule { audience, note: Some(note), cause: Some(action.id), ..schedule }).await
+            add(
+                tx,
+                Schedule {
+                    audience,
+                    note: Some(note),
+                    cause: Some(action.id),
+                    task: Some(task.id),
+                    ..schedule
+                },
+            )
+            .await
         }
         Err(why) => Ok(Err(why)),
     }
@@ -158,6 +176,9 @@ async fn cancel(tx: &mut Tx, task: &Task, Cancel { schedule: id }: Cancel) -> Re
 
 /// What an approver reads about a built-in, which has no state of the world to show.
 pub fn preview(action: &Action) -> String {
+    if let Some(budget) = action.call.args["budget"].as_str().filter(|_| action.call.tool == RAISE) {
+        return format!("allow the budget of {budget} once more");
+    }
     let fields = action.call.args.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
     let fields: Vec<_> = fields.map(|(key, value)| format!("{key}: {value}")).collect();
     format!("{} {}", action.call.tool, code(&brief(&fields.join(", "))))

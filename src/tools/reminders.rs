@@ -46,6 +46,7 @@ pub async fn remind(
         Ok(timing) => timing,
         Err(why) => return Ok(Err(why)),
     };
+    let audience = audience.narrowed(&action.origin.heard);
     let schedule =
         Schedule::new(ScheduleOrigin::Reminder, owner, action.origin.place.clone(), timing, zone, tx.now);
     add(tx, Schedule { target, audience, note: Some(text.into()), cause: Some(action.id), ..schedule }).await
@@ -95,16 +96,22 @@ pub async fn wake(
         Ok(agent) => agent.name.clone(),
         Err(why) => return Ok(Err(why)),
     };
+    if tx.team.is_retired(&agent) || agent == action.call.actor {
+        return Ok(Err(format!("{agent} is retired, or awake already.")));
+    }
     let (by, place) = (&action.call.actor, &action.origin.place);
     let task = tx.open_task(&agent, place, &audience).await?;
     let summary = format!("{by} woke you, to see whether anything is yours to do.");
     let mut event = Event {
         actor: Some(by.clone()),
         text: note.map(String::from),
-        cause: Some(action.id),
-        depth: action.origin.depth + 1,
-        ..Event::internal("agent.woken", tx.now, place.clone(), audience, summary)
+        ..Event::internal("agent.woken", tx.now, place.clone(), audience, summary).caused_by(action)
     };
-    tx.raise(task, &mut event, &Delivery { answers: Some(true), ..Delivery::default() }).await?;
+    tx.raise(
+        task,
+        &mut event,
+        &Delivery { answers: Some(true), requesters: action.requesters(), ..Delivery::default() },
+    )
+    .await?;
     Ok(Ok((format!("{agent} is waking ({task})."), json!({ "agent": agent, "task": task }))))
 }

@@ -68,6 +68,7 @@ pub(super) fn tool(call: &Proposal, voice: Arc<dyn Voice>, sealed: Sealed) -> Ar
         schema: Value::Null,
         risk: Risk::Say,
         recovery,
+        discloses: true,
     };
     Arc::new(Speech { spec, voice, sealed })
 }

@@ -50,7 +50,7 @@ impl Acme {
         let address = self.mail.address(name);
         self.define(
             name,
-            &format!("kind: person\naccounts: {{ github: {login}, email: {address} }}\nreach: email\n{more}"),
+            &format!("kind: person\naccounts: {{ github: {login}, email: {address} }}\nreach: email\ngather: 50ms\n{more}"),
         );
     }
 

@@ -22,11 +22,11 @@ async fn only_those_asked_decide_and_the_first_decision_stands() {
     assert_eq!(acme.merges(), 0);
     expect![[r#"
         bob: @steward merge this
-        steward[bot]: release waits for approval A-1 from a maintainer (dana): merge acme/api#1
-            To answer, comment `@steward approve A-1` or `@steward deny A-1`.
+        steward[bot]: A-1 was denied by dana.
+            > release waits for approval A-1 from a maintainer (dana): merge acme/api#1
         mallory: @steward approve A-1
         bob: @steward approve A-1
-        steward[bot]: Only linked people can decide, and no person's definition lists `github:bob`.
+        steward[bot]: Only linked people can decide, and `github:bob` is not linked. Say `link` to link it.
         erin: @steward approve A-1
         steward[bot]: Only a maintainer (dana) can decide A-1.
         dana-w: @steward deny A-1 not on a Friday

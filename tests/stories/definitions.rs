@@ -133,7 +133,7 @@ async fn a_mistake_names_the_file_the_line_and_the_fix() {
         agents/release.md:5: unknown person or role `danna`; did you mean `dana`? (there is no danna.md)
         agents/release.md:5: `release` is an agent; name a person or role
         agents/release.md:3: unknown value `robot`; the nearest is `role` (known: agent, person, role)
-        agents/release.md:27: a person has no `budget`; remove it, or change `kind`
+        agents/release.md:8: a person's interest takes `event`, `scope`, `if`, `from`, `priority` and `digest`
         agents/release.md:4: duplicate mapping key `description` is not allowed here
         agents/release.md:6: unknown model `defualt`; did you mean `default`? (steward.toml has no [models.defualt])
         agents/release.md:8: unknown event `mentions`; write `mention`, or a type like `github.issues.opened`
@@ -152,7 +152,7 @@ async fn a_mistake_names_the_file_the_line_and_the_fix() {
         agents/release.md:19: unknown person or role `maintainers`; did you mean `maintainer`? (there is no maintainers.md)
         agents/release.md:25: `twenty` is not a rate; write one like `20/day` or `5/2h`
         agents/release.md:26: `01/02/2027` is ambiguous: write 2027-01-02 or 2027-02-01
-        agents/release.md:27: invalid value: integer `0`, expected a nonzero u16
+        agents/release.md:27: a budget of 0 allows nothing; write a number above 0
         agents/release.md:1: a definition starts with its settings between two lines of `---`
         agents/release.md:1: these settings never end; close them with `---`
         steward.toml:10: unknown key `prise`; did you mean `price`?
@@ -241,7 +241,7 @@ async fn a_removed_file_suspends_its_actor_even_when_that_breaks_the_rest() {
     world.edit(|| std::fs::remove_file(world.path("agents/dana.md")).unwrap()).await;
 
     assert_has(&world.operator_heard().await, "there is no dana.md");
-    assert_eq!(world.json("status").await["agents"][0]["manager"], "operator");
+    assert_eq!(world.json("status").await["agents"][0]["manager"], "admin");
 }
 
 #[tokio::test]

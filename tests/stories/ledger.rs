@@ -149,7 +149,7 @@ async fn a_limit_and_a_condition_turn_an_allow_into_an_ask() {
 
     assert_eq!(world.web.requests(), [r#"POST /scale {"replicas":2}"#]);
     assert_has(&world.cli("why A-1").await, "holds only if `args.body.replicas <= 3`");
-    assert_has(&world.cli("why A-2").await, "has reached its limit of 1/day");
+    assert_has(&world.cli("why A-2").await, "would pass its limit of 1/day");
 }
 
 #[tokio::test]

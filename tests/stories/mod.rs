@@ -4,11 +4,19 @@
 mod acme;
 #[cfg(all(feature = "email", feature = "github"))]
 mod approvals;
+#[cfg(all(feature = "email", feature = "github"))]
+mod authority;
+#[cfg(all(feature = "email", feature = "github"))]
+mod budgets;
 mod definitions;
 mod intake;
 mod ledger;
 #[cfg(all(feature = "email", feature = "github"))]
+mod lifecycle;
+#[cfg(all(feature = "email", feature = "github"))]
 mod main_job;
+#[cfg(all(feature = "email", feature = "github"))]
+mod misled;
 mod nodes;
 #[cfg(all(feature = "discord", feature = "email", feature = "github"))]
 mod people;
@@ -17,3 +25,4 @@ mod providers;
 mod rooms;
 mod schedules;
 mod steps;
+mod teamwork;

@@ -48,7 +48,8 @@ async fn an_account_is_linked_with_a_code_that_is_confirmed_from_one_of_ones_own
             **Roles**
             - maintainer
             Ask in private to see your accounts in full, and your grants.
-    "#]].assert_eq(&thread);
+    "#]]
+    .assert_eq(&thread);
     assert_has(&acme.mail.next("dana").await.text, &format!("unlink {account}"));
 
     discord.say("dana", &dm, "whoami");
@@ -73,7 +74,8 @@ async fn a_cover_gets_and_decides_requests_until_the_person_is_back() {
     acme.settle().await;
     acme.model.calls("github_merge", acme.merge());
     acme.comment("bob", "@steward try again").await;
-    assert_eq!(acme.column("select person from request where approval = 2").await, ["dana"]);
+    acme.until("request where card = 'A-2'").await;
+    assert_eq!(acme.column("select person from request where card = 'A-2'").await, ["dana"]);
 }
 
 #[tokio::test]
@@ -150,7 +152,8 @@ async fn an_agent_asks_a_person_and_sleeps_until_they_answer_from_another_channe
             - X-n release: Is this 2.0 or 1.9?
         steward[bot]: **release**
             It is 2.0.
-    "#]].assert_eq(&acme.thread().await);
+    "#]]
+    .assert_eq(&acme.thread().await);
 
     acme.model.says("Noted.");
     acme.comment("bob", "@steward docs: anything new?").await;
@@ -185,7 +188,8 @@ async fn a_task_for_a_person_is_reported_done_or_lapses() {
         Answer when it is done. Your words may be repeated in `terminal:chat`.
 
         Answer `answer X-n TEXT`.
-    "#]].assert_eq(&world.chat("see to the key\nanswer X-1 Done, it is in the vault.\nagain").await);
+    "#]]
+    .assert_eq(&world.chat("see to the key\nanswer X-1 Done, it is in the vault.\nagain").await);
     world.start().await;
     world.advance("61m").await;
     world.until("task where reason = 'Nobody did it.'").await;

@@ -62,7 +62,8 @@ async fn a_request_goes_everywhere_is_answered_twice_at_once_and_is_performed_on
             > release waits for approval A-1 from a maintainer (dana): merge acme/api#1
         steward[bot]: **release**
             Merged.
-    "#]].assert_eq(&acme.thread().await);
+    "#]]
+    .assert_eq(&acme.thread().await);
 }
 
 #[tokio::test]
@@ -211,5 +212,6 @@ async fn slow_work_on_github_shows_one_progress_comment_and_then_a_new_answer() 
         steward[bot]: release worked on this for 2 steps (T-1, now converged).
         steward[bot]: **release**
             Here is the answer.
-    "#]].assert_eq(&acme.thread().await);
+    "#]]
+    .assert_eq(&acme.thread().await);
 }

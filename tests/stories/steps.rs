@@ -207,19 +207,6 @@ async fn a_model_that_loops_is_paused_at_the_step_limit() {
 }
 
 #[tokio::test]
-async fn a_budget_holds_work_back_until_its_period_has_passed() {
-    // The scripted model costs a dollar a call.
-    let world = helper("budget: { usd: 2/day }").await;
-    world.model.says("One.").says("Two.").says("Three.");
-    world.start().await;
-    let ran = world.run("chat", "one\ntwo\nthree").await;
-    assert_has(&ran.out, "helper has used up its budget");
-    assert_eq!(world.model.requests().len(), 2);
-    world.advance("25h").await;
-    world.until("action where args ->> 'text' = 'Three.'").await;
-}
-
-#[tokio::test]
 async fn a_message_that_arrives_mid_task_joins_it_between_steps() {
     let world = helper("").await;
     world.model.calls("http_get", json!({ "url": world.web.url("/page") })).says("Both, then.");

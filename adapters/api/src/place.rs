@@ -63,7 +63,7 @@ pub enum Audience {
     #[default]
     Public,
     Team,
-    /// These accounts alone, each as `channel:name`.
+    /// These accounts alone, each as `channel:name`. The core puts a linked person's own name in its place.
     Only(BTreeSet<String>),
 }
 
@@ -72,21 +72,20 @@ impl Audience {
         Self::Only(accounts.into_iter().map(Account::to_string).collect())
     }
 
-    /// Whether all of `viewers` may see it, given that named viewers are of the team.
+    /// Whether all of `viewers` may see it.
     pub fn includes(&self, viewers: &Self) -> bool {
-        match (self, viewers) {
-            (Self::Public, _) | (Self::Team, Self::Team | Self::Only(_)) => true,
-            (Self::Only(ours), Self::Only(theirs)) => theirs.is_subset(ours),
-            _ => false,
-        }
+        self.narrowed(viewers) == *viewers
     }
 
-    /// Who may see something that was made from both.
+    /// Who may see something that was made from both. An account that no person stands for is not of the team.
     pub fn narrowed(&self, other: &Self) -> Self {
         match (self, other) {
+            (Self::Public, only) | (only, Self::Public) => only.clone(),
+            (Self::Team, Self::Team) => Self::Team,
             (Self::Only(ours), Self::Only(theirs)) => Self::Only(ours & theirs),
-            (Self::Only(_), _) | (_, Self::Public) => self.clone(),
-            _ => other.clone(),
+            (Self::Team, Self::Only(names)) | (Self::Only(names), Self::Team) => {
+                Self::Only(names.iter().filter(|name| !name.contains(':')).cloned().collect())
+            }
         }
     }
 }

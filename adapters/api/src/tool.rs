@@ -41,6 +41,8 @@ pub struct Spec {
     pub schema: Value,
     pub risk: Risk,
     pub recovery: Recovery,
+    /// Whoever can see its resources learns something from its arguments, be it a comment or a URL.
+    pub discloses: bool,
 }
 
 impl Spec {
@@ -54,7 +56,14 @@ impl Spec {
         schema.remove("title");
         schema.remove("description");
         schema.ensure_object().entry("properties").or_insert_with(|| Value::Object(Default::default()));
-        Self { name: name.into(), description: description.into(), schema: schema.into(), risk, recovery }
+        Self {
+            name: name.into(),
+            description: description.into(),
+            schema: schema.into(),
+            risk,
+            recovery,
+            discloses: risk > Risk::Read,
+        }
     }
 }
 

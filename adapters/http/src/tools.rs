@@ -28,6 +28,7 @@ const MAX_POST_BYTES: usize = 1 << 20;
 
 pub fn tools() -> Channel {
     let get = Spec::new::<GetArgs>("http.get", "Fetch a URL.", Risk::Read, Recovery::Safe);
+    let get = Spec { discloses: true, ..get };
     let post = Spec::new::<PostArgs>("http.post", "POST a body to a URL.", Risk::Write, Recovery::Never);
     Channel { name: CHANNEL, tools: vec![Arc::new(Get(get)), Arc::new(Post(post))], ..Channel::default() }
 }

@@ -1,8 +1,11 @@
 //! What actors may do with no grant. An `ask` or a `deny` that names the tool still wins.
 
-use super::Facts;
-use crate::domain::action::{Proposal, REPLY};
+use super::{Facts, Finding};
+use crate::domain::action::{Proposal, RAISE, REPLY};
+use crate::domain::command::Command;
 use crate::domain::definition::Kind;
+use crate::domain::grant::Effect;
+use crate::domain::team::ADMIN;
 
 /// Whether the name is that of a member whose account no person's definition lists.
 pub fn is_account(actor: &str) -> bool {
@@ -13,23 +16,44 @@ pub fn of_agents(tool: &str) -> bool {
     [REPLY, "wait", "converge"].contains(&tool) || tool.starts_with("schedule.")
 }
 
-/// Why the call needs no grant. The resource of a command is the agent that it is about.
-pub fn of(facts: &Facts, call: &Proposal, resource: &str) -> Option<&'static str> {
-    let (team, actor, tool) = (&facts.team, call.actor.as_str(), call.tool.as_str());
-    let oversight =
-        ["task.stop", "action.resolve", "agent.wake"].contains(&tool) || tool.starts_with("reminder.");
+/// Whether the tool only starts another task, which inherits all that limits this one.
+pub fn delegates(tool: &str) -> bool {
+    ["agent.ask", "task.spawn"].contains(&tool)
+}
+
+/// Why the call needs no grant. The resource of a command is the actor that it is about.
+pub(super) fn of<'a>(facts: &Facts, call: &Proposal, actor: &'a str, resource: &str) -> Option<Finding<'a>> {
+    let (team, tool) = (&facts.team, call.tool.as_str());
+    if tool == RAISE {
+        // A budget that is the agent's own is its manager's to raise.
+        let of = (resource != actor).then_some(ADMIN);
+        return Some(Finding {
+            of,
+            ..Finding::without_grant(Effect::Ask, actor, "a budget is used up".into())
+        });
+    }
+    let family = tool.split_once('.').map_or("", |(family, _)| family);
+    let is_command = Command::specs().iter().any(|spec| spec.name == tool);
+    let oversees =
+        is_command && ["task", "action", "agent", "reminder"].contains(&family) || tool == "grant.revoke";
     let rights = match team.kind(actor) {
         Some(Kind::Agent) => vec![(of_agents(tool), "every agent may")],
         Some(Kind::Role) => return None,
         _ => vec![
-            (tool.starts_with("report."), "every member may"),
+            (family == "report", "every member may"),
             (tool == "person.link", "anyone may ask to be linked"),
-            (facts.own, "it is their own"),
-            // Whether their vote counts is the approval's to say.
-            (team.is_person(actor) && tool.starts_with("approval."), "every linked person may"),
-            (oversight && team.manages(actor, resource), "they manage the agent"),
+            (facts.own && actor == call.actor, "it is their own"),
+            // Whether a vote counts is the approval's to say, and a gift is no more than its giver holds.
+            (
+                team.is_person(actor)
+                    && actor == call.actor
+                    && (family == "approval" || tool == "grant.give"),
+                "every linked person may",
+            ),
+            (oversees && team.manages(actor, resource), "they manage the agent"),
         ],
     };
     let admin = (team.is_admin(actor), "an admin may do everything");
-    rights.into_iter().chain([admin]).find_map(|(holds, why)| holds.then_some(why))
+    let (_, why) = rights.into_iter().chain([admin]).find(|(holds, _)| *holds)?;
+    Some(Finding::without_grant(Effect::Allow, actor, why.into()))
 }

@@ -1,47 +1,89 @@
 //! The one function that rules on every action.
 //!
-//! No matching grant means deny. Deny beats ask, and ask beats allow.
+//! No matching grant means deny. Deny beats ask, and ask beats allow. What a task has read, and who asked
+//! it, can turn an allow into an ask, and never the other way.
 
 mod birthright;
+mod grants;
 #[cfg(test)]
 mod tests;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
-use serde_json::{Value, json};
 use steward_api::Risk;
 
-use super::action::Proposal;
-use super::approval::Need;
+use self::grants::{Finding, find};
+pub use self::grants::{could_allow, names};
+use super::action::{Origin, Proposal, RAISE};
+use super::approval::{Need, Terms};
 use super::definition::Kind;
 use super::grant::{Effect, Grant, Rule};
 use super::id::GrantId;
-use super::pattern::in_scope;
-use super::task::Task;
 use super::team::{SYSTEM, Team};
-use super::units::Span;
+use super::text::code;
 
 /// All that a ruling depends on.
 #[derive(Clone)]
 pub struct Facts {
     pub now: DateTime<Utc>,
     pub team: Arc<Team>,
-    /// The live grants of the actor and its roles, and those that they were given out of.
+    pub origin: Origin,
+    /// The live grants of the actor, its requesters, whoever gave them any, and the roles of all these.
     pub grants: Vec<Grant>,
-    pub task: Option<Task>,
+    /// How much of a limited grant an actor has used in its period.
+    pub used: HashMap<(GrantId, String), f64>,
+    /// The resources that stand for its task's own place.
+    pub home: Vec<String>,
+    /// A helper's share of its parent's tools.
+    pub tools: Option<Vec<String>>,
+    /// The resources whose audience may not see all that its task has read.
+    pub wider: Vec<String>,
     /// The actor asked for, or set, all that this command is about.
     pub own: bool,
-    /// Who has approved this very action.
+    /// Who has approved this very action, and who was asked besides once it was escalated.
     pub approvers: Vec<String>,
+    pub escalated_to: Vec<String>,
+    /// It was shadowed, and a person has taken it up.
+    pub drafted: bool,
+}
+
+impl Facts {
+    pub fn new(now: DateTime<Utc>, team: Arc<Team>, origin: Origin, grants: Vec<Grant>) -> Self {
+        let (home, wider, approvers, escalated_to) = Default::default();
+        let used = HashMap::new();
+        Self {
+            now,
+            team,
+            origin,
+            grants,
+            used,
+            home,
+            tools: None,
+            wider,
+            own: false,
+            approvers,
+            escalated_to,
+            drafted: false,
+        }
+    }
 }
 
 /// Leave to perform one call. Made only here, and never cloned or stored.
 #[derive(Debug)]
 pub struct Permit {
     call: Proposal,
-    grants: Vec<GrantId>,
+    uses: Vec<Use>,
     basis: String,
+}
+
+/// How much of a grant a call takes, and in whose name.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Use {
+    pub grant: GrantId,
+    pub actor: String,
+    pub amount: f64,
 }
 
 impl Permit {
@@ -49,9 +91,8 @@ impl Permit {
         &self.call
     }
 
-    /// The grants that it uses.
-    pub fn grants(&self) -> &[GrantId] {
-        &self.grants
+    pub fn uses(&self) -> &[Use] {
+        &self.uses
     }
 
     /// What allowed it, in words.
@@ -60,10 +101,9 @@ impl Permit {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Ask {
-    pub needs: Vec<Need>,
-    pub within: Option<Span>,
+    pub terms: Terms,
     /// Why people are asked, in words.
     pub basis: String,
 }
@@ -79,204 +119,157 @@ pub enum Ruling {
 
 pub fn rule(facts: &Facts, call: Proposal) -> Ruling {
     if call.actor == SYSTEM {
-        return Ruling::Allow(Permit { call, grants: Vec::new(), basis: "the runtime's own".into() });
+        return Ruling::Allow(Permit { call, uses: Vec::new(), basis: "the runtime's own".into() });
     }
-    let (team, actor) = (&facts.team, call.actor.as_str());
-    if team.kind(actor).is_none() && !birthright::is_account(actor) {
-        return Ruling::Deny(format!("{actor} is suspended: its definition was removed"));
-    }
-
-    // A role may have been there to restrict.
-    let mut roles = team.agent(actor).into_iter().flat_map(|agent| &agent.definition.roles);
-    if let Some(role) = roles.find(|role| team.kind(role) != Some(Kind::Role))
-        && !birthright::of_agents(&call.tool)
-    {
-        return Ruling::Deny(format!("{actor} has the role {role}, whose definition was removed"));
-    }
-
-    let mut findings = Vec::new();
-    let nothing = [String::new()];
-    for resource in if call.resources.is_empty() { &nothing[..] } else { &call.resources } {
-        match find(facts, &call, resource) {
-            Ok(found) => findings.extend(found),
-            Err(why) => return Ruling::Deny(why),
-        }
-    }
-    if team.agent(actor).is_some_and(|agent| call.risk > agent.definition.autonomy()) {
+    let mut findings = match standing(facts, &call).and_then(|()| findings(facts, &call, &call.actor)) {
+        Ok(findings) => findings,
+        Err(why) => return Ruling::Deny(why),
+    };
+    let agent = facts.team.agent(&call.actor).filter(|_| call.tool != RAISE);
+    let is_above = agent.is_some_and(|agent| call.risk > agent.definition.autonomy());
+    if is_above && !facts.drafted {
         return Ruling::Shadow;
     }
 
-    let mut ask = Ask::default();
-    for finding in findings.iter().filter(|finding| finding.effect == Effect::Ask) {
-        let rule = finding.grant.map(|grant| &grant.rule);
-        let named = rule.map(|rule| rule.of.clone()).filter(|of| !of.is_empty());
-        let of = named.unwrap_or_else(|| vec![team.manager(actor).into()]);
-        let need = Need { of, quorum: rule.map_or(1, |rule| rule.quorum) };
-        if !ask.needs.contains(&need) {
-            ask.needs.push(need);
-        }
-        let spans = ask.within.into_iter().chain(rule.and_then(|rule| rule.within));
-        ask.within = spans.min_by_key(|span| span.0);
+    // A caution asks the manager, unless somebody is asked anyway.
+    let is_asked = findings.iter().any(|finding| finding.effect == Effect::Ask);
+    let mut cautions = cautions(facts, &call, &findings, is_asked);
+    cautions.extend(is_above.then(|| format!("it is above {}'s autonomy", call.actor)));
+    if !is_asked && !cautions.is_empty() {
+        findings.push(Finding::without_grant(Effect::Ask, &call.actor, cautions.join(", and ")));
     }
+
+    let terms = terms(facts, &call, &findings, cautions);
     let strictest = findings.iter().map(|finding| finding.effect).max();
     let mut reasons: Vec<_> =
-        findings.iter().filter(|found| Some(found.effect) == strictest).map(|found| &*found.why).collect();
+        findings.iter().filter(|it| Some(it.effect) == strictest).map(|it| &*it.why).collect();
     reasons.dedup();
-    let mut basis = reasons.join("; ");
-
-    if !ask.needs.iter().all(|need| need.is_met(team, &facts.approvers)) {
-        return Ruling::Ask(Ask { basis, ..ask });
+    let basis = reasons.join("; ");
+    if !terms.needs.iter().all(|need| need.is_met(&facts.team, &facts.approvers)) {
+        return Ruling::Ask(Ask { terms, basis });
     }
-    if !ask.needs.is_empty() {
-        basis.push_str(&format!(", and {} approved", facts.approvers.join(" and ")));
-    }
-    let grants = findings.iter().filter_map(|finding| Some(finding.grant?.id)).collect();
-    Ruling::Allow(Permit { call, grants, basis })
-}
-
-/// Whether any call of this tool could get past the gate, so that it is worth showing to a model.
-pub fn could_allow(team: &Team, grants: &[Grant], actor: &str, tool: &str, risk: Risk) -> bool {
-    let naming = || {
-        let held = grants.iter().filter(|grant| holds(team, actor, grant));
-        held.map(|grant| &grant.rule).filter(|rule| names(rule, tool, risk))
+    let basis = if terms.needs.is_empty() {
+        basis
+    } else {
+        format!("{basis}, and {} approved", facts.approvers.join(" and "))
     };
-    let always = |rule: &Rule| rule.scope.is_empty() && rule.condition.is_none() && rule.until.is_none();
-    !naming().any(|rule| rule.effect == Effect::Deny && always(rule))
-        && (birthright::of_agents(tool)
-            || team.is_admin(actor)
-            || naming().any(|rule| rule.effect != Effect::Deny))
+    let uses = findings
+        .iter()
+        .filter_map(|it| Some(Use { grant: it.grant?.id, actor: it.actor.into(), amount: it.amount }));
+    let uses = uses.collect();
+    Ruling::Allow(Permit { call, uses, basis })
 }
 
-/// What one grant, or a right that needs none, says about a call.
-struct Finding<'a> {
-    effect: Effect,
-    grant: Option<&'a Grant>,
-    why: String,
+/// Fails if the actor may do nothing of this kind, whatever its grants say.
+fn standing(facts: &Facts, call: &Proposal) -> Result<(), String> {
+    let (team, actor, tool) = (&facts.team, call.actor.as_str(), &call.tool);
+    // A role may have been there to restrict.
+    let mut roles = team.agent(actor).into_iter().flat_map(|agent| &agent.definition.roles);
+    match roles.find(|role| team.kind(role) != Some(Kind::Role)) {
+        _ if team.kind(actor).is_none() && !birthright::is_account(actor) => {
+            Err(format!("{actor} is suspended: its definition was removed"))
+        }
+        _ if team.is_retired(actor) => Err(format!("{actor} is retired")),
+        Some(role) if !birthright::of_agents(tool) => {
+            Err(format!("{actor} has the role {role}, whose definition was removed"))
+        }
+        _ if !is_lent(facts.tools.as_deref(), tool) => Err(format!("this helper was not given {tool}")),
+        _ => Ok(()),
+    }
 }
 
-/// Everything that bears on one resource of a call, or why it is denied.
-fn find<'a>(facts: &'a Facts, call: &Proposal, resource: &str) -> Result<Vec<Finding<'a>>, String> {
-    let mut near_miss = None;
-    let mut chains = Vec::new();
-    for grant in facts.grants.iter().filter(|grant| holds(&facts.team, &call.actor, grant)) {
-        match weigh_chain(facts, grant, call, resource) {
-            Ok(chain) => chains.push(chain),
-            Err(miss) => near_miss = near_miss.or(miss),
+/// Whether a helper with this share of its parent's tools has the tool.
+pub fn is_lent(share: Option<&[String]>, tool: &str) -> bool {
+    share.is_none_or(|share| {
+        ["reply", "wait", "converge"].contains(&tool) || share.iter().any(|lent| lent == tool)
+    })
+}
+
+/// What bears on each resource of the call, were `actor` to make it.
+fn findings<'a>(facts: &'a Facts, call: &Proposal, actor: &'a str) -> Result<Vec<Finding<'a>>, String> {
+    let nothing = [String::new()];
+    let resources = if call.resources.is_empty() { &nothing[..] } else { &call.resources };
+    let found: Result<Vec<_>, _> =
+        resources.iter().map(|resource| find(facts, call, actor, resource)).collect();
+    Ok(found?.into_iter().flatten().collect())
+}
+
+/// What makes this very call need a person, although a grant may allow the like of it.
+fn cautions(facts: &Facts, call: &Proposal, findings: &[Finding], is_asked: bool) -> Vec<String> {
+    let waived = |waiver: fn(&Rule) -> bool| {
+        findings.iter().all(|it| it.grant.is_some_and(|grant| waiver(&grant.rule)))
+    };
+    // A tainted task may still read, speak in its own place, and hand work on along with its taint.
+    let at_home = call.resources.iter().all(|resource| facts.home.contains(resource));
+    let harmless =
+        call.risk == Risk::Read || birthright::delegates(&call.tool) || (call.risk == Risk::Say && at_home);
+    let stranger =
+        facts.origin.tainted_by.as_deref().filter(|_| !harmless && !waived(|rule| rule.tainted_ok));
+    let wider = facts.wider.first().filter(|_| !waived(|rule| rule.disclose_ok));
+    let is_approved = is_asked || findings.iter().any(|it| it.grant.is_some_and(Grant::is_standing));
+    let mut requesters =
+        facts.origin.requesters.iter().filter(|_| call.risk == Risk::Critical && !is_approved);
+    let unable = requesters.find(|requester| !could_have(facts, call, requester));
+    let cautions = [
+        stranger.map(|name| format!("this task has read words from a stranger ({})", code(name))),
+        wider.map(|_| "this task has read something that not everyone there may see".into()),
+        unable.map(|name| format!("{} asked for it, and could neither do nor approve it", code(name))),
+    ];
+    cautions.into_iter().flatten().collect()
+}
+
+/// Whether a requester could make the call themselves, or alone approve it.
+fn could_have(facts: &Facts, call: &Proposal, requester: &str) -> bool {
+    let (team, alone) = (&facts.team, [requester.to_owned()]);
+    let suffices =
+        |finding: &Finding| finding.effect == Effect::Allow || need(facts, finding).is_met(team, &alone);
+    let within_autonomy = team
+        .agent(requester)
+        .is_none_or(|it| call.risk <= it.definition.autonomy() && !team.is_retired(requester));
+    requester == call.actor
+        || team.is_person(requester) && team.manages(requester, &call.actor)
+        || within_autonomy && findings(facts, call, requester).is_ok_and(|found| found.iter().all(suffices))
+}
+
+/// Who must agree to a finding that asks.
+fn need(facts: &Facts, finding: &Finding) -> Need {
+    let rule = finding.grant.map(|grant| &grant.rule);
+    let mut of =
+        rule.map(|rule| rule.of.clone()).or(finding.of.map(|of| vec![of.into()])).unwrap_or_default();
+    of.extend(of.is_empty().then(|| facts.team.manager(finding.actor).into()));
+    of.extend(facts.escalated_to.iter().cloned());
+    let excluded = |actor: &&String| {
+        facts.team.agent(actor).is_some() || rule.is_some_and(|rule| rule.exclude_requester)
+    };
+    let actor = finding.actor.to_owned();
+    let except = facts.origin.requesters.iter().chain([&actor]).filter(excluded).cloned().collect();
+    Need { of, quorum: rule.map_or(1, |rule| rule.quorum.max(1)), except }
+}
+
+fn terms(facts: &Facts, call: &Proposal, findings: &[Finding], cautions: Vec<String>) -> Terms {
+    let asking = || findings.iter().filter(|finding| finding.effect == Effect::Ask);
+    let rules = || asking().filter_map(|finding| Some(&finding.grant?.rule));
+    let mut terms = Terms {
+        within: rules().filter_map(|rule| rule.within).min_by_key(|span| span.0),
+        remind: rules().filter_map(|rule| rule.remind).min_by_key(|span| span.0),
+        escalate_to: rules().flat_map(|rule| rule.escalate_to.clone()).collect(),
+        grants: asking().filter_map(|finding| Some(finding.grant?.id)).collect(),
+        needs: Vec::new(),
+        escalated_to: Vec::new(),
+        cautions,
+    };
+    for mut need in asking().map(|finding| need(facts, finding)) {
+        // No agent decides its own request, even under a grant that somebody else holds.
+        need.except.extend(
+            facts
+                .team
+                .agent(&call.actor)
+                .filter(|_| !need.except.contains(&call.actor))
+                .map(|it| it.name.clone()),
+        );
+        if !terms.needs.contains(&need) {
+            terms.needs.push(need);
         }
     }
-    let born = birthright::of(facts, call, resource).map(String::from);
-    chains.extend(born.map(|why| vec![Finding { effect: Effect::Allow, grant: None, why }]));
-
-    if let Some(denial) = chains.iter().flatten().find(|finding| finding.effect == Effect::Deny) {
-        return Err(denial.why.clone());
-    }
-    let (asking, allowing): (Vec<_>, Vec<_>) =
-        chains.into_iter().partition(|chain| chain.iter().any(|finding| finding.effect == Effect::Ask));
-    let taint = taint(facts, call, resource);
-    let waives =
-        |chain: &[Finding]| chain.iter().all(|it| it.grant.is_some_and(|grant| grant.rule.tainted_ok));
-    if !asking.is_empty() {
-        return Ok(asking.into_iter().flatten().collect());
-    }
-    // One allowance is enough, and only that one is used up.
-    let Some(mut chain) = allowing.into_iter().min_by_key(|chain| taint.is_some() && !waives(chain)) else {
-        let on = if resource.is_empty() { String::new() } else { format!(" on {resource}") };
-        return Err(
-            near_miss.unwrap_or_else(|| format!("no grant lets {} use {}{on}", call.actor, call.tool))
-        );
-    };
-    if let Some(stranger) = taint.filter(|_| !waives(&chain)) {
-        let why = format!("the task has read words from a stranger ({stranger})");
-        chain.push(Finding { effect: Effect::Ask, grant: None, why });
-    }
-    Ok(chain)
-}
-
-/// The stranger whose words make this call need a person. A tainted task may still read, and speak in
-/// its own place.
-fn taint<'a>(facts: &'a Facts, call: &Proposal, resource: &str) -> Option<&'a str> {
-    let task = facts.task.as_ref()?;
-    let at_home = [&task.place, &task.post_to].iter().any(|place| place.rest() == resource);
-    let harmless = call.risk == Risk::Read || (call.risk == Risk::Say && at_home);
-    task.tainted_by.as_deref().filter(|_| !harmless)
-}
-
-fn holds(team: &Team, actor: &str, grant: &Grant) -> bool {
-    team.titles(actor).any(|title| title == grant.holder) && team.kind(actor) != Some(Kind::Role)
-}
-
-/// A grant and each one above it. It fails, perhaps with a reason worth telling, unless all apply.
-fn weigh_chain<'a>(
-    facts: &'a Facts,
-    grant: &'a Grant,
-    call: &Proposal,
-    resource: &str,
-) -> Result<Vec<Finding<'a>>, Option<String>> {
-    let mut chain = vec![weigh(facts, grant, call, resource)?];
-    if let Some(parent) = grant.parent {
-        let ended = || Some(format!("{} was given out of {parent}, which has ended", grant.cite()));
-        let parent = facts.grants.iter().find(|other| other.id == parent).ok_or_else(ended)?;
-        chain.extend(weigh_chain(facts, parent, call, resource)?);
-    }
-    Ok(chain)
-}
-
-fn weigh<'a>(
-    facts: &Facts,
-    grant: &'a Grant,
-    call: &Proposal,
-    resource: &str,
-) -> Result<Finding<'a>, Option<String>> {
-    let (rule, cited) = (&grant.rule, grant.cite());
-    if !names(rule, &call.tool, call.risk) || !in_scope(&rule.scope, resource) {
-        return Err(None);
-    }
-    if let Some(last_day) = rule.until.filter(|last_day| *last_day < facts.now.date_naive()) {
-        return Err((rule.effect != Effect::Deny).then(|| format!("{cited} ended on {last_day}")));
-    }
-    let unmet = rule.condition.as_ref().and_then(|test| match test.holds(&variables(facts, call)) {
-        Ok(true) => None,
-        Ok(false) => Some(format!("{cited} holds only if `{test}`")),
-        // A condition that cannot be evaluated never allows, and still asks or denies.
-        Err(error) => (rule.effect == Effect::Allow).then(|| format!("`{test}` in {cited} failed: {error}")),
-    });
-    let used_up = rule.limit.filter(|limit| grant.uses as f64 + 1.0 > limit.amount);
-    let used_up = used_up.map(|limit| format!("{cited} has reached its limit of {limit}"));
-
-    let (effect, why) = match (unmet, used_up, rule.effect) {
-        (None, None, Effect::Allow) => (Effect::Allow, format!("{cited} allows it")),
-        (None, None, Effect::Ask) => (Effect::Ask, format!("{cited} says to ask")),
-        (None, _, Effect::Deny) => (Effect::Deny, format!("{cited} denies it")),
-        (Some(_), _, Effect::Deny) => return Err(None),
-        // An ask that is used up must not give way to a wider allow.
-        (None, Some(why), Effect::Ask) => (Effect::Deny, why),
-        (Some(why), ..) | (None, Some(why), _) => (rule.otherwise.ok_or_else(|| Some(why.clone()))?, why),
-    };
-    Ok(Finding { effect, grant: Some(grant), why })
-}
-
-/// A wildcard never allows a critical tool, and a bare `*` does not take away what every agent has.
-fn names(rule: &Rule, tool: &str, risk: Risk) -> bool {
-    let exactly = rule.effect == Effect::Allow && risk == Risk::Critical;
-    rule.tools.iter().any(|pattern| match pattern.as_str() {
-        name if exactly => name == tool,
-        "*" => rule.effect == Effect::Allow || !birthright::of_agents(tool),
-        _ => pattern.matches(tool),
-    })
-}
-
-/// What a grant's condition sees.
-fn variables(facts: &Facts, call: &Proposal) -> Value {
-    let Some(task) = &facts.task else {
-        return json!({ "args": call.args, "requester": requester(facts, &call.actor) });
-    };
-    json!({
-        "args": call.args,
-        "requester": requester(facts, task.requesters.last().map_or("", String::as_str)),
-        "task": { "id": task.id, "place": task.place, "tainted": task.tainted_by.is_some() },
-    })
-}
-
-fn requester(facts: &Facts, name: &str) -> Value {
-    json!({ "name": name, "roles": facts.team.titles(name).skip(1).collect::<Vec<_>>() })
+    terms
 }

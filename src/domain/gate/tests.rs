@@ -1,4 +1,8 @@
+mod chains;
+
 use expect_test::expect;
+use serde_json::{Value, json};
+use steward_api::Place;
 
 use super::*;
 use crate::domain::definition::Definition;
@@ -34,33 +38,150 @@ grants:
 ];
 
 fn facts() -> Facts {
-    let actors = FILES.map(|(name, keys)| {
-        let definition = Definition::parse(name, &format!("---\n{keys}\n---\n")).unwrap();
-        Arc::new(Actor { name: name.into(), version: 1, definition })
-    });
+    facts_of(FILES.map(|(name, keys)| (name, format!("---\n{keys}\n---\n"))))
+}
+
+fn facts_of<'a>(files: impl IntoIterator<Item = (&'a str, String)>) -> Facts {
+    let actor = |(name, source): (&str, String)| {
+        Arc::new(Actor {
+            name: name.into(),
+            version: 1,
+            definition: Definition::parse(name, &source).unwrap(),
+        })
+    };
+    let actors: Vec<_> = files.into_iter().map(actor).collect();
     let rules = actors.iter().flat_map(|actor| actor.definition.rules().map(move |rule| (actor, rule)));
-    let grants = rules.zip(1..).map(|((actor, (line, rule)), id)| Grant {
-        id: GrantId(id),
-        holder: actor.name.clone(),
-        parent: None,
-        rule: rule.clone(),
-        line: Some(line as i32),
-        uses: 0,
+    let grants =
+        rules.zip(1..).map(|((actor, (line, rule)), id)| Grant::stated(GrantId(id), &actor.name, line, rule));
+    let (grants, origin) = (grants.collect(), Origin::at(Place::new("github", "acme/api#1")));
+    let now = "2027-01-11T12:00:00Z".parse().unwrap();
+    Facts {
+        home: vec!["acme/api#1".into()],
+        ..Facts::new(now, Arc::new(Team::new(1, actors)), origin, grants)
+    }
+}
+
+fn proposal(words: &str, args: Value) -> Proposal {
+    let [actor, tool, resources @ ..] = &words.split(' ').collect::<Vec<_>>()[..] else { panic!("{words}") };
+    let command = crate::domain::command::Command::specs().iter().find(|spec| spec.name == *tool);
+    let risk = command.map(|spec| spec.risk).unwrap_or(match tool.rsplit('.').next().unwrap() {
+        "merge" => Risk::Critical,
+        "comment" | "label" | "reply" => Risk::Say,
+        "read_pull" | "get" | "converge" => Risk::Read,
+        _ => Risk::Write,
     });
-    let grants = grants.collect();
-    let team = Arc::new(Team::new(1, actors));
-    Facts { now: Utc::now(), team, grants, task: None, own: false, approvers: Vec::new() }
+    let resources = resources.iter().map(ToString::to_string).collect();
+    Proposal { actor: actor.to_string(), tool: tool.to_string(), args, risk, resources }
 }
 
 fn ruling(facts: &Facts, words: &str, args: Value) -> String {
-    let [actor, tool, resources @ ..] = &words.split(' ').collect::<Vec<_>>()[..] else { panic!("{words}") };
-    let risk = if tool.ends_with("merge") { Risk::Critical } else { Risk::Write };
-    let resources = resources.iter().map(ToString::to_string).collect();
-    match rule(facts, Proposal { actor: actor.to_string(), tool: tool.to_string(), args, risk, resources }) {
+    match rule(facts, proposal(words, args)) {
         Ruling::Allow(permit) => format!("allow: {}", permit.basis),
-        Ruling::Ask(ask) => format!("ask {}: {}", ask.needs[0].of.join(","), ask.basis),
+        Ruling::Ask(ask) => format!("ask {}: {}", ask.terms.needs[0].of.join(","), ask.basis),
         Ruling::Shadow => "shadow".into(),
         Ruling::Deny(why) => format!("deny: {why}"),
+    }
+}
+
+#[test]
+fn what_the_starter_team_may_do() {
+    let clean = facts_of([
+        ("assistant", include_str!("../../../agents/assistant.md").into()),
+        ("release", include_str!("../../../agents/release.md").into()),
+        ("triage", include_str!("../../../agents/triage.md").into()),
+        ("maintainer", include_str!("../../../agents/maintainer.md").into()),
+        ("dana", "---\nkind: person\nroles: maintainer\n---\n".into()),
+        ("erin", "---\nkind: person\n---\n".into()),
+    ]);
+    let tainted = Facts {
+        origin: Origin { tainted_by: Some("mallory".into()), ..clean.origin.clone() },
+        ..clean.clone()
+    };
+    let actors = ["assistant", "release", "triage", "triage*", "dana", "erin", "github:bob", "operator"];
+    let row = |heading: &str, cells: [String; 8]| {
+        format!("{heading:38}{}", cells.map(|cell| format!("{cell:11}")).concat())
+    };
+    let mut table = vec![row("(* has read a stranger's words)", actors.map(String::from))];
+    for call in [
+        "reply acme/api#1",
+        "schedule.set",
+        "http.get https://example.org/",
+        "http.post https://example.org/",
+        "github.read_pull acme/api#1",
+        "github.comment acme/api#1",
+        "github.comment acme/api#2",
+        "github.comment other/api#1",
+        "github.label acme/api#1",
+        "github.close_issue acme/api#1",
+        "github.merge acme/api#1",
+        "github.merge acme/web#1",
+        "email.send a@acme.example",
+        "report.status",
+        "approval.approve release",
+        "grant.give release",
+        "task.stop release",
+        "agent.pause all",
+        "agent.retire release",
+    ] {
+        let cell = |actor: &str| {
+            let facts = if actor.ends_with('*') { &tainted } else { &clean };
+            let ruling = ruling(facts, &format!("{} {call}", actor.trim_end_matches('*')), json!({}));
+            ruling.split([' ', ':']).next().unwrap().replace("deny", "-")
+        };
+        table.push(row(call, actors.map(cell)));
+    }
+    expect![[r#"
+        (* has read a stranger's words)       assistant  release    triage     triage*    dana       erin       github:bob operator
+        reply acme/api#1                      allow      allow      allow      allow      -          -          -          allow
+        schedule.set                          ask        allow      allow      ask        -          -          -          allow
+        http.get https://example.org/         allow      -          -          -          -          -          -          allow
+        http.post https://example.org/        ask        -          -          -          -          -          -          allow
+        github.read_pull acme/api#1           -          allow      -          -          -          -          -          allow
+        github.comment acme/api#1             -          allow      allow      allow      -          -          -          allow
+        github.comment acme/api#2             -          allow      allow      ask        -          -          -          allow
+        github.comment other/api#1            -          -          -          -          -          -          -          allow
+        github.label acme/api#1               -          -          allow      allow      -          -          -          allow
+        github.close_issue acme/api#1         -          -          allow      ask        allow      -          -          allow
+        github.merge acme/api#1               -          ask        -          -          allow      -          -          allow
+        github.merge acme/web#1               -          -          -          -          allow      -          -          allow
+        email.send a@acme.example             -          -          -          -          -          -          -          allow
+        report.status                         -          -          -          -          allow      allow      allow      allow
+        approval.approve release              -          -          -          -          allow      allow      -          allow
+        grant.give release                    -          -          -          -          allow      allow      -          allow
+        task.stop release                     -          -          -          -          allow      -          -          allow
+        agent.pause all                       -          -          -          -          allow      -          -          allow
+        agent.retire release                  -          -          -          -          -          -          -          allow
+    "#]].assert_eq(&table.iter().map(|row| format!("{}\n", row.trim_end())).collect::<String>());
+}
+
+#[test]
+fn hours_are_the_holders_own_and_a_sum_counts_what_was_used() {
+    let mut facts = facts_of([(
+        "buyer",
+        "---\ntimezone: Asia/Tokyo\ngrants: { allow: shop.buy, hours: 9-17, limit: 100/day, sum: args.usd }\n---\n".into(),
+    )]);
+    let buy = |facts: &Facts, usd: Value| ruling(facts, "buyer shop.buy", json!({ "usd": usd }));
+    assert!(buy(&facts, json!(1)).ends_with("holds only during 09:00-17:00"));
+    facts.now = "2027-01-11T03:00:00Z".parse().unwrap();
+    facts.used.insert((GrantId(1), "buyer".into()), 60.0);
+    let allowed =
+        [json!(40), json!(40.5), json!(-5), json!("1")].map(|usd| buy(&facts, usd).starts_with("allow"));
+    assert_eq!(allowed, [true, false, false, false]);
+}
+
+#[test]
+fn a_condition_on_the_requester_must_hold_for_all_who_asked() {
+    let mut facts = facts_of([
+        ("deploy", "---\ngrants: { allow: app.deploy, if: \"'admin' in requester.roles\" }\n---\n".into()),
+        ("erin", "---\nkind: person\n---\n".into()),
+    ]);
+    for (requesters, allowed) in [("operator", true), ("erin operator", false), ("operator erin", false)] {
+        facts.origin.requesters = requesters.split(' ').map(String::from).collect();
+        assert_eq!(
+            ruling(&facts, "deploy app.deploy", json!({})).starts_with("allow"),
+            allowed,
+            "{requesters}"
+        );
     }
 }
 
@@ -106,7 +227,7 @@ fn who_may_do_what() {
         release http.post => deny: G-7 (release.md:14) holds only if `args.n + 1 <= 3`
         release http.post => deny: `args.n + 1 <= 3` in G-7 (release.md:14) failed: No such key: n
         release http.get => deny: G-8 (release.md:16) denies it
-        release old.tool => deny: G-10 (release.md:19) ended on 2020-01-01
+        release old.tool => deny: G-10 (release.md:19) ended Thu 2020-01-02 00:00 UTC
         release converge => allow: every agent may
         release approval.approve release => deny: no grant lets release use approval.approve on release
         intern github.comment acme/api#1 => shadow
@@ -130,18 +251,4 @@ fn only_the_people_asked_turn_an_ask_into_a_permit() {
         ["dana", "operator", "erin", "release", "maintainer"].map(merge),
         [true, true, false, false, false]
     );
-}
-
-#[test]
-fn a_delegated_grant_is_no_wider_than_its_parent_and_ends_with_it() {
-    let mut facts = facts();
-    let parent = facts.grants.iter().find(|grant| grant.holder == "release").unwrap().clone();
-    let rule = Rule { scope: Vec::new(), ..parent.rule.clone() };
-    let child = Grant { id: GrantId(99), holder: "erin".into(), parent: Some(parent.id), rule, ..parent };
-    facts.grants.push(child);
-
-    assert!(ruling(&facts, "erin github.comment acme/api#1", json!({})).starts_with("allow"));
-    assert!(ruling(&facts, "erin github.comment other/api#1", json!({})).starts_with("deny"));
-    facts.grants.retain(|grant| grant.id != parent.id);
-    assert!(ruling(&facts, "erin github.comment acme/api#1", json!({})).ends_with("which has ended"));
 }

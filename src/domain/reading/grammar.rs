@@ -4,30 +4,50 @@ use std::str::FromStr;
 
 use steward_api::fresh::fold;
 
-use crate::domain::command::{Command, Subject};
+use crate::domain::command::{Command, Gift, Subject};
 use crate::domain::when::When;
 
 /// The most words in a time, such as `every other friday at 9:00`.
 const MAX_WHEN: usize = 12;
 
-const USAGE: [&str; 16] = [
-    "whoami",
-    "link [CODE]",
-    "unlink CHANNEL:ACCOUNT",
-    "away until DATE cover PERSON, or: away off",
-    "answer X-9 TEXT",
-    "help",
-    "status [AGENT]",
-    "inbox",
-    "why T-3|X-9|A-17",
-    "schedules [cancel S-3]",
-    "approve A-17",
-    "deny A-17 [REASON]",
-    "stop [T-3]",
-    "resolve X-9 done|not-done",
-    "wake AGENT[: NOTE]",
-    "remind WHO WHEN TEXT, such as: remind me tomorrow at 9 to check the release",
+/// How each command is written, and what it does.
+pub const USAGE: [(&str, &str); 27] = [
+    ("help", "this list"),
+    ("status [AGENT]", "what is running, waiting or in doubt"),
+    ("inbox", "what waits for you"),
+    ("why T-3|X-9|A-17", "how it came about"),
+    ("approve A-17 [always for 7d]", "approve a request, and perhaps the like of it"),
+    ("deny A-17 [REASON]", "deny a request"),
+    ("answer X-9 TEXT", "answer an agent's question, or report a task as done"),
+    ("resolve X-9 done|not-done", "settle an action whose outcome is unknown"),
+    ("stop [T-3]", "stop a task, or all work here"),
+    ("new [from T-3]", "start clean here, perhaps with an earlier task's results"),
+    ("takeover T-3", "take a task out of its agent's hands"),
+    ("handback T-3[: NOTE]", "give it back"),
+    ("wake AGENT[: NOTE]", "have an agent look now"),
+    ("pause AGENT|all", "hold its work; its events wait"),
+    ("resume AGENT|all [--skip]", "let it go on, perhaps without the events that waited"),
+    ("retire AGENT", "end its grants and its work"),
+    ("shadow AGENT | shadow approve X-9", "what it would have done, or let it do one such thing"),
+    (
+        "grant WHO TOOL [on SCOPE] [for 7d|until DATE] [limit 20/day] [hours 9-17] [if CEL]",
+        "give part of your authority",
+    ),
+    ("revoke G-4", "end a grant, and all that was given out of it"),
+    ("grants [ACTOR]", "who gave what to whom, and its use"),
+    ("usage [30d]", "what was spent, by agent, model and day"),
+    ("remind me|NAME WHEN to TEXT", "such as: remind me tomorrow at 9 to check the release"),
+    ("schedules [cancel S-3]", "what is due when"),
+    ("whoami", "your accounts, roles and grants"),
+    ("link [CODE]", "make a further account yours"),
+    ("unlink CHANNEL:ACCOUNT", "undo that"),
+    ("away until DATE cover PERSON | away off", "pass your requests and notices on"),
 ];
+
+/// The words that commands start with.
+pub fn verbs() -> impl Iterator<Item = &'static str> {
+    USAGE.iter().filter_map(|(usage, _)| usage.split(' ').next())
+}
 
 /// Words that follow a verb in ordinary speech, and so are not taken for an agent's name.
 const NOT_NAMES: [&str; 12] =
@@ -49,6 +69,17 @@ pub(super) fn parse(text: &str) -> Result<Command, String> {
         ["whoami"] | ["who", "am", "i"] => Some(Command::Whoami {}),
         ["answer", question, _, ..] => id(question.trim_end_matches([':', ',']))
             .map(|question| Command::Answer { question, text: typed[2..].join(" ") }),
+        ["grants"] => Some(Command::Grants { actor: None }),
+        ["grants", actor] => name(actor).map(|actor| Command::Grants { actor: Some(actor) }),
+        ["usage"] => Some(Command::Usage { over: None }),
+        ["usage", ref span @ ..] => {
+            span.join(" ").parse().ok().map(|span| Command::Usage { over: Some(span) })
+        }
+        ["shadow", agent] => name(agent).map(|agent| Command::Shadow { agent }),
+        ["handback", task, ..] => id(task.trim_end_matches(':')).map(|task| Command::Handback {
+            task,
+            note: Some(typed[2..].join(" ")).filter(|note| !note.is_empty()),
+        }),
         ["status"] => Some(Command::Status { agent: None }),
         ["status", agent] => name(agent).map(|agent| Command::Status { agent: Some(agent) }),
         ["why", about] => subject(about).map(|subject| Command::Why { subject }),
@@ -57,7 +88,23 @@ pub(super) fn parse(text: &str) -> Result<Command, String> {
         ["deny", approval, _, ..] => deny(approval, &typed[2..]),
         // A question changes nothing.
         _ if asks => None,
-        ["approve", approval] => id(approval).map(|approval| Command::Approve { approval }),
+        ["approve", approval] => id(approval).map(|approval| Command::Approve { approval, always: None }),
+        ["approve", approval, "always", "for", ref span @ ..] => id(approval)
+            .zip(span.join(" ").parse().ok())
+            .map(|(approval, span)| Command::Approve { approval, always: Some(span) }),
+        ["shadow", "approve", action] => id(action).map(|action| Command::Adopt { action }),
+        ["grant", _, _, ..] => gift(&typed[1..]),
+        ["revoke", grant] => id(grant).map(|grant| Command::Revoke { grant }),
+        ["new"] => Some(Command::New { from: None }),
+        ["new", "from", task] => id(task).map(|task| Command::New { from: Some(task) }),
+        ["takeover", task] | ["take", "over", task] => id(task).map(|task| Command::Takeover { task }),
+        ["pause", agent] => name(agent).map(|agent| Command::Pause { agent }),
+        ["retire", agent] => name(agent).map(|agent| Command::Retire { agent }),
+        ["resume", agent] => name(agent).map(|agent| Command::Resume { agent, skip: false }),
+        // Phones turn two hyphens into a dash.
+        ["resume", agent, skip] if skip.trim_start_matches(['-', '—']) == "skip" => {
+            name(agent).map(|agent| Command::Resume { agent, skip: true })
+        }
         ["deny", approval] => deny(approval, &[]),
         ["link"] => Some(Command::Link { code: None }),
         ["link", code] if code.contains('-') => {
@@ -82,10 +129,37 @@ pub(super) fn parse(text: &str) -> Result<Command, String> {
 }
 
 fn usage(verb: &str) -> String {
-    match USAGE.iter().find(|usage| usage.split(' ').next() == Some(verb)) {
-        Some(usage) => format!("usage: {usage}"),
-        None => format!("`{verb}` is not a command. The commands are:\n  {}", USAGE.join("\n  ")),
+    match verbs().position(|known| known == verb).map(|at| USAGE[at]) {
+        Some((usage, purpose)) => format!("usage: {usage} ({purpose})"),
+        None => crate::domain::mistake::unknown("command", verb, verbs()),
     }
+}
+
+/// `WHO TOOL`, and then clauses that each start with a keyword.
+fn gift(words: &[&str]) -> Option<Command> {
+    const KEYWORDS: [&str; 6] = ["on", "for", "until", "limit", "hours", "if"];
+    let [to, tool, clauses @ ..] = words else { return None };
+    let tool = Some(fold(tool.trim_matches('`'))).filter(|tool| tool.contains(['.', '*']))?;
+    let mut gift = Gift { to: name(&fold(to))?, tool, ..Gift::default() };
+    let mut rest = clauses;
+    while let [keyword, after @ ..] = rest {
+        let keyword = fold(keyword);
+        let next = after.iter().position(|word| keyword != "if" && KEYWORDS.contains(&fold(word).as_str()));
+        let (value, later) = after.split_at(next.unwrap_or(after.len()));
+        let value = Some(value.join(" ").trim_matches('`').to_owned()).filter(|value| !value.is_empty())?;
+        let (slot, value) = match keyword.as_str() {
+            "on" => (&mut gift.scope, value),
+            "for" => (&mut gift.until, format!("in {value}")),
+            "until" => (&mut gift.until, value),
+            "limit" => (&mut gift.limit, value),
+            "hours" => (&mut gift.hours, value),
+            "if" => (&mut gift.condition, value),
+            _ => return None,
+        };
+        slot.replace(value).is_none().then_some(())?;
+        rest = later;
+    }
+    Some(Command::Give(gift))
 }
 
 fn id<Id: FromStr>(word: &str) -> Option<Id> {

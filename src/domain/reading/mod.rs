@@ -15,6 +15,7 @@ use std::fmt;
 
 use steward_api::Message;
 
+pub use self::grammar::{USAGE, verbs};
 use self::line::Line;
 use crate::domain::command::Command;
 use crate::domain::id::ApprovalId;

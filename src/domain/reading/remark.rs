@@ -203,8 +203,8 @@ fn marked(sentence: &str) -> Option<String> {
     for token in TOKEN.captures_iter(sentence) {
         let kind = [("link", "/"), ("issue", "#"), ("handle", "@x"), ("pause", ",")];
         match kind.iter().find(|(name, _)| token.name(name).is_some()) {
-            Some((_, sign)) => words += &format!(" {sign}"),
-            None => words += &format!(" {}{}", mark(&token[0]), Words::of(&token[0]).as_str()),
+            Some((_, sign)) => words.push_str(&format!(" {sign}")),
+            None => words.push_str(&format!(" {}{}", mark(&token[0]), Words::of(&token[0]).as_str())),
         }
     }
     Some(words.trim_end_matches(" ,").to_owned())

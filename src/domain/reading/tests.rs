@@ -36,7 +36,7 @@ fn comment(body: &str) -> Reading {
 fn label(reading: &Reading) -> &'static str {
     match reading {
         Reading::Ignore => "ignore",
-        Reading::Command(command) => command.name(),
+        Reading::Command(command) => command.name().leak(),
         Reading::Message { .. } => "message",
     }
 }
@@ -428,5 +428,5 @@ fn other_words_are_for_an_agent() {
     let addressed = Reading::Message { agent: Some("reviewer".to_owned()), undecided: None };
     assert_eq!(comment("@steward Reviewer: have a look"), addressed);
     assert!(command("approve A-17 always").unwrap_err().starts_with("usage: approve A-17"));
-    assert!(command("dance").unwrap_err().starts_with("`dance` is not a command"));
+    assert!(command("dance").unwrap_err().starts_with("unknown command `dance`"));
 }

@@ -34,7 +34,9 @@ impl Voice for Correspondence {
     async fn post(&self, post: &Post, call: &Call, attempt: &Attempt) -> Result<Receipt, Fault> {
         let mut mail = self.compose(post, &call.marker)?;
         match &post.card {
-            Some(question) if question.choices.is_empty() => ask(&mut mail, &question.id),
+            Some(question) if question.choices.is_empty() && question.token.is_none() => {
+                ask(&mut mail, &question.id)
+            }
             Some(card) => offer(&mut mail, card)?,
             None => {}
         }
@@ -104,6 +106,11 @@ fn offer(mail: &mut Outgoing<'_>, card: &Card) -> Result<(), Fault> {
     let mailbox = mail.mailbox;
     mail.reply_to = mailbox.address.tagged(token).filter(|_| mailbox.plus_addressing);
     tag(mail, &if mail.reply_to.is_some() { id.clone() } else { format!("{id} {token}") });
+
+    // Several requests in one mail have no choices in common: their text says how to name one.
+    if choices.is_empty() {
+        return Ok(());
+    }
 
     let encode = |text: &str| byte_serialize(text.as_bytes()).collect::<String>().replace('+', "%20");
     let address = encode(mail.reply_to.as_ref().unwrap_or(&mailbox.address).as_str()).replace("%40", "@");

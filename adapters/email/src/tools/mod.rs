@@ -36,6 +36,8 @@ trait Operation: DeserializeOwned + JsonSchema + Send + Sync + 'static {
     const VERB: &str;
     const DESCRIPTION: &str;
     const RISK: Risk;
+    /// Whether others come to read words from its arguments.
+    const DISCLOSES: bool = !matches!(Self::RISK, Risk::Read);
     const RECOVERY: Recovery;
 
     /// Refuses arguments that can never work, so that nobody is asked to approve them.
@@ -56,7 +58,8 @@ struct Typed<O> {
 
 /// Gives the tool the argument `mailbox`, which all of them take.
 fn tool<O: Operation>(mailboxes: &Arc<Mailboxes>) -> Arc<dyn Tool> {
-    let mut spec = Spec::new::<O>(&format!("{CHANNEL}.{}", O::VERB), O::DESCRIPTION, O::RISK, O::RECOVERY);
+    let spec = Spec::new::<O>(&format!("{CHANNEL}.{}", O::VERB), O::DESCRIPTION, O::RISK, O::RECOVERY);
+    let mut spec = Spec { discloses: O::DISCLOSES, ..spec };
     let description = format!("One of: {mailboxes}. By default {}.", mailboxes.default.name);
     spec.schema["properties"]["mailbox"] =
         serde_json::json!({ "type": ["string", "null"], "description": description });

@@ -43,6 +43,7 @@ impl Move {
 #[async_trait]
 impl Operation for Move {
     const VERB: &str = "move";
+    const DISCLOSES: bool = false;
     const DESCRIPTION: &str = "Move a mail into another folder of its mailbox. It keeps its id.";
     const RISK: Risk = Risk::Write;
     const RECOVERY: Recovery = Recovery::Safe;

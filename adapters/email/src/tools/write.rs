@@ -141,6 +141,7 @@ impl Draft {
 #[async_trait]
 impl Operation for Draft {
     const VERB: &str = "draft";
+    const DISCLOSES: bool = false;
     const DESCRIPTION: &str = "Save a mail or a reply among the mailbox's drafts, for a person to send.";
     const RISK: Risk = Risk::Write;
     const RECOVERY: Recovery = Recovery::LookUp;

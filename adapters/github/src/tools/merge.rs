@@ -83,6 +83,7 @@ impl Merge {
 #[async_trait]
 impl Operation for Merge {
     const VERB: &str = "merge";
+    const DISCLOSES: bool = false;
     const DESCRIPTION: &str =
         "Merge a pull request that you have read. It fails if the head has moved since.";
     const RISK: Risk = Risk::Critical;

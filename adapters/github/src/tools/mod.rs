@@ -37,6 +37,8 @@ trait Operation: DeserializeOwned + JsonSchema + Send + Sync + 'static {
     const VERB: &str;
     const DESCRIPTION: &str;
     const RISK: Risk;
+    /// Whether others come to read words from its arguments.
+    const DISCLOSES: bool = !matches!(Self::RISK, Risk::Read);
     const RECOVERY: Recovery;
 
     /// Refuses arguments that can never work, so that nobody is asked to approve them.
@@ -54,6 +56,7 @@ struct Typed<O> {
 
 fn tool<O: Operation>(github: &Arc<GitHub>) -> Arc<dyn Tool> {
     let spec = Spec::new::<O>(&format!("{CHANNEL}.{}", O::VERB), O::DESCRIPTION, O::RISK, O::RECOVERY);
+    let spec = Spec { discloses: O::DISCLOSES, ..spec };
     Arc::new(Typed::<O> { github: github.clone(), spec, operation: PhantomData })
 }
 

@@ -220,6 +220,7 @@ impl CloseIssue {
 #[async_trait]
 impl Operation for CloseIssue {
     const VERB: &str = "close_issue";
+    const DISCLOSES: bool = false;
     const DESCRIPTION: &str = "Close an issue.";
     const RISK: Risk = Risk::Write;
     const RECOVERY: Recovery = Recovery::Safe;

@@ -1,0 +1,205 @@
+//! Counts answers to requests. The first decision stands.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+use steward_api::Preview;
+
+use super::Ledger;
+use super::ruling::grants_behind;
+use crate::domain::action::{Action, ActionState, Done};
+use crate::domain::approval::{Approval, ApprovalState, Vote};
+use crate::domain::gate::Ruling;
+use crate::domain::grant::{Effect, Grant, Rule};
+use crate::domain::id::{ActionId, ApprovalId, GrantId};
+use crate::domain::wording;
+use crate::store::Tx;
+use crate::tools;
+
+impl Ledger {
+    /// Counts the answer that `command` gives to an approval, or to each item of a list.
+    pub(super) async fn vote(
+        &self,
+        tx: &mut Tx,
+        command: &Action,
+        id: ApprovalId,
+        vote: Vote,
+    ) -> Result<Done> {
+        let mut answers = Vec::new();
+        for found in tx.approvals_under(id).await? {
+            let mut action = tx.lock_action(found.action).await?;
+            let mut approval = tx.approval(found.id).await?.unwrap_or(found);
+            answers.push(self.count(tx, command, &mut action, &mut approval, &vote).await?);
+        }
+        let lines: Vec<_> = answers
+            .iter()
+            .map(|answer| answer.as_ref().map_or_else(|why| why, |(text, _)| text).as_str())
+            .collect();
+        let text = lines.join("\n");
+        let mut counted: Vec<Value> = answers.into_iter().filter_map(|answer| Some(answer.ok()?.1)).collect();
+        Ok(match counted.len() {
+            0 if text.is_empty() => Err(format!("There is no request {id}.")),
+            0 => Err(text),
+            1 => Ok((text, counted.remove(0))),
+            _ => Ok((text, json!({ "approval": id, "items": counted }))),
+        })
+    }
+
+    async fn count(
+        &self,
+        tx: &mut Tx,
+        command: &Action,
+        action: &mut Action,
+        approval: &mut Approval,
+        vote: &Vote,
+    ) -> Result<Done> {
+        let team = tx.team.clone();
+        if team.agent(&vote.person).is_some() && is_in_line(tx, command, action).await? {
+            return Ok(Err(format!(
+                "An agent never decides {}, which comes from its own line of delegation.",
+                approval.id
+            )));
+        }
+        // An agent's vote is no way round the limits of whoever asked it for one.
+        if !command.requesters().iter().all(|voter| approval.admits(&team, voter)) {
+            return Ok(Err(wording::not_a_decider(&team, approval)));
+        }
+        // An answer that was given in time counts, however late it is read.
+        let given_at = match command.origin.cause.filter(|_| command.is_command()) {
+            Some(event) => tx.event(event).await?.time,
+            None => tx.now,
+        };
+        let is_late =
+            approval.terms.escalate_to.is_empty() && approval.expires_at.is_some_and(|at| at < given_at);
+        if approval.state == ApprovalState::Open && is_late {
+            self.expire(tx, action, approval).await?;
+        }
+        if approval.state != ApprovalState::Open {
+            return Ok(Err(wording::too_late(approval)));
+        }
+
+        tx.cast(approval, vote.clone(), command.id).await?;
+        let mut lines = Vec::new();
+        if !vote.approves {
+            self.close(tx, action, approval, ApprovalState::Denied, Some(command)).await?;
+            let reason =
+                vote.reason.as_ref().map(|reason| format!(" Their reason: {reason}")).unwrap_or_default();
+            action.carry(&command.origin);
+            self.settle(
+                tx,
+                action,
+                ActionState::Denied,
+                Some(format!("{}{reason}", wording::verdict(approval))),
+            )
+            .await?;
+        } else if approval.is_met(&team) {
+            self.close(tx, action, approval, ApprovalState::Approved, Some(command)).await?;
+            lines.extend(make_standing(tx, action, approval).await?);
+        }
+        let is_open = approval.state == ApprovalState::Open;
+        lines.insert(
+            0,
+            if is_open { wording::vote_counted(&team, approval) } else { wording::verdict(approval) },
+        );
+        Ok(Ok((
+            lines.join(" "),
+            json!({ "approval": approval.id, "state": approval.state, "action": action.id }),
+        )))
+    }
+
+    /// Approves a shadowed action as a draft. It passes the gate like any other, but for its agent's autonomy.
+    pub(super) async fn adopt(&self, tx: &mut Tx, command: &Action, id: ActionId) -> Result<Done> {
+        let not_shadowed = || Ok(Err(format!("There is no shadowed action {id}.")));
+        if tx.action(id).await?.is_none() {
+            return not_shadowed();
+        }
+        let mut action = tx.lock_action(id).await?;
+        if action.state != ActionState::Shadowed || tx.approval_of(id).await?.is_some() {
+            return not_shadowed();
+        }
+        (action.drafted, action.reported) = (true, true);
+        let terms = match self.rule(tx, &action).await?.1 {
+            Ruling::Ask(ask) => ask.terms,
+            Ruling::Deny(why) => return Ok(Err(format!("{id} is not permitted: {why}."))),
+            _ => {
+                return Ok(Err(format!(
+                    "{} may do the like of {id} itself now; ask it to.",
+                    action.call.actor
+                )));
+            }
+        };
+        let person = command.call.actor.clone();
+        if !tx.team.is_person(&person) || !terms.needs.iter().any(|need| need.admits(&tx.team, &person)) {
+            return Ok(Err(format!("Only {} can approve {id}.", wording::deciders(&tx.team, &terms.needs))));
+        }
+        let preview = Preview { text: tools::own::preview(&action), pin: None };
+        let mut approval = self.open(tx, &mut action, None, &terms, &preview).await?;
+        let vote = Vote { person, approves: true, reason: None, always: None };
+        let done = self.count(tx, command, &mut action, &mut approval, &vote).await?;
+        if approval.state == ApprovalState::Open {
+            self.announce(tx, &vec![(approval, action)]).await?;
+        }
+        Ok(done)
+    }
+}
+
+/// Whether the agent that votes is the one that asks, or either has handed the other work or authority.
+async fn is_in_line(tx: &mut Tx, vote: &Action, asking: &Action) -> Result<bool> {
+    for (one, other) in [(vote, asking), (asking, vote)] {
+        let other = &other.call.actor;
+        let grants = grants_behind(tx, vec![one.call.actor.clone()]).await?;
+        if one.requesters().contains(other) || grants.iter().any(|grant| grant.giver.as_ref() == Some(other))
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// Makes the grants that `always` asks for, if it was asked for, and says what came of that.
+async fn make_standing(tx: &mut Tx, action: &Action, approval: &Approval) -> Result<Option<String>> {
+    let lasting: Vec<_> =
+        approval.votes.iter().filter_map(|vote| Some((vote.person.clone(), vote.always?))).collect();
+    let Some(span) = lasting.iter().map(|(_, span)| span.0).min() else { return Ok(None) };
+    let (approvers, terms): (Vec<_>, _) =
+        (lasting.into_iter().map(|(person, _)| person).collect(), &approval.terms);
+    // The same repository, address or recipient. A `*` in one would come to mean more than was shown.
+    let within = if action.call.tool.starts_with("github.") { '#' } else { '?' };
+    let scope = action
+        .call
+        .resources
+        .iter()
+        .map(|resource| resource.split(within).next().filter(|it| !it.contains('*'))?.parse().ok());
+    let once = |why: &str| Ok(Some(format!("It holds for this once only, because {why}.")));
+    let (Some(scope), Ok(tool)) = (scope.collect::<Option<Vec<_>>>(), action.call.tool.parse()) else {
+        return once("its target is no plain name");
+    };
+    match terms.cautions.first() {
+        Some(caution) => return once(caution),
+        None if terms.grants.is_empty() => return once("no grant asks for it"),
+        None if !terms.needs.iter().all(|need| need.is_met(&tx.team, &approvers)) => {
+            return once("not all who are needed said `always`");
+        }
+        None => {}
+    }
+
+    let rule = Rule { effect: Effect::Allow, tools: vec![tool], scope, ..Rule::default() };
+    let (stated, expires_at) = (Grant::stated(GrantId(0), &action.call.actor, 0, &rule), tx.now + span);
+    let mut made = Vec::new();
+    for parent in terms.grants.iter().collect::<std::collections::BTreeSet<_>>() {
+        let mut grant = Grant {
+            parent: Some(*parent),
+            line: None,
+            approvers: approvers.clone(),
+            expires_at: Some(expires_at),
+            ..stated.clone()
+        };
+        tx.insert_grant(&mut grant).await?;
+        made.push(grant.id.to_string());
+    }
+    let until = wording::time(expires_at, tx.team.zone(&approvers[0]));
+    Ok(Some(format!(
+        "Until {until}, {} needs no approval for the like of it ({}).",
+        action.call.actor,
+        made.join(", ")
+    )))
+}

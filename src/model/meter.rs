@@ -1,0 +1,167 @@
+//! Holds spending to its budgets: a task's, an agent's, a project's and the installation's.
+//!
+//! The most that a call can cost is reserved under a lock before it is made, so a limit holds however many
+//! nodes spend at once. If a node dies, its reservation stays spent.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use chrono::{DateTime, TimeDelta, Utc};
+
+use crate::config::Settings;
+use crate::domain::budget::{Budget, Cap, Unit};
+use crate::domain::history::Usage;
+use crate::domain::task::Task;
+use crate::store::{Spend, Spent, Tx};
+
+/// No call takes this long, so an older reservation is one whose node died.
+const ABANDONED: TimeDelta = TimeDelta::minutes(30);
+
+pub struct Meter {
+    installation: Budget,
+    projects: BTreeMap<String, Budget>,
+    prices: BTreeMap<String, f64>,
+    stranger_share: f64,
+}
+
+/// One limit of one budget, as it stands.
+#[derive(Clone)]
+pub struct Gauge {
+    /// Such as `agent release`.
+    pub scope: String,
+    /// The agent whose manager answers for it. The admins answer for the others.
+    pub owner: Option<String>,
+    pub unit: Unit,
+    pub cap: Cap,
+    /// It is the strangers' share of that limit.
+    pub is_share: bool,
+    /// It is what a parent lent to a helper, which nobody is asked to raise.
+    pub is_lent: bool,
+    /// The cap, with what people have raised it by.
+    pub limit: f64,
+    pub spent: f64,
+    pub reserved: f64,
+}
+
+/// The budgets that a task's spending counts against.
+pub struct Account<'a> {
+    task: &'a Task,
+    scopes: Vec<String>,
+    pub gauges: Vec<Gauge>,
+}
+
+impl Meter {
+    pub fn new(settings: &Settings) -> Self {
+        Self {
+            installation: settings.budget.clone(),
+            projects: settings
+                .projects
+                .iter()
+                .map(|(name, budget)| (name.to_lowercase(), budget.clone()))
+                .collect(),
+            prices: settings.prices.iter().map(|(tool, price)| (tool.clone(), price.0)).collect(),
+            stranger_share: settings.limits.stranger_share(),
+        }
+    }
+
+    pub fn price(&self, tool: &str) -> Option<f64> {
+        self.prices.get(tool).copied()
+    }
+
+    /// With `to_spend`, it locks from the widest budget to the narrowest, so that two tasks cannot wait for each other.
+    pub async fn account<'a>(&self, tx: &mut Tx, task: &'a Task, to_spend: bool) -> Result<Account<'a>> {
+        let team = tx.team.clone();
+        let definition = |agent| team.agent(agent).map(|agent| &agent.definition);
+        let own = definition(&task.agent).map(|it| it.budget.clone()).unwrap_or_default();
+        let project =
+            definition(&task.agent).and_then(|it| self.projects.get_key_value(it.project.as_ref()?));
+        let mut budgets = vec![("the installation".to_owned(), None, self.installation.clone())];
+        budgets.extend(project.map(|(name, budget)| (format!("project {name}"), None, budget.clone())));
+        let steps = own.steps.filter(|cap| cap.period.is_some());
+        budgets.push((format!("agent {}", task.agent), Some(task.agent.clone()), Budget { steps, ..own }));
+        // Whatever a task starts is paid for out of its budget too.
+        let mut line = Vec::new();
+        for id in task.ancestors.iter().rev() {
+            line.extend(tx.task(*id).await?);
+        }
+        for task in line.iter().chain([task]) {
+            let stated = definition(&task.agent).and_then(|it| it.budget.task.as_deref());
+            budgets.push((
+                format!("task {}", task.id),
+                Some(task.agent.clone()),
+                stated.cloned().unwrap_or_default(),
+            ));
+            budgets.push((format!("helper {}", task.id), None, task.budget.clone()));
+        }
+
+        let mut gauges = Vec::new();
+        for (scope, owner, budget) in &budgets {
+            for (unit, cap) in budget.caps() {
+                if to_spend {
+                    tx.lock_budget(scope).await?;
+                }
+                let since = cap.period.map_or(DateTime::<Utc>::UNIX_EPOCH, |period| tx.now - period.0);
+                let whole = cap.amount * (1 + tx.raises(scope, since).await?) as f64;
+                let is_lent = scope.starts_with("helper");
+                let has_share = task.for_stranger && !is_lent && !scope.starts_with("task");
+                for is_share in [false, true].into_iter().filter(|is_share| has_share || !is_share) {
+                    let (spent, reserved) = tx.spent(scope, is_share, since, tx.now - ABANDONED).await?;
+                    let limit = if is_share { whole * self.stranger_share } else { whole };
+                    let (scope, owner, spent, reserved) =
+                        (scope.clone(), owner.clone(), spent.of(unit), reserved.of(unit));
+                    gauges.push(Gauge { scope, owner, unit, cap, is_share, is_lent, limit, spent, reserved });
+                }
+            }
+        }
+        Ok(Account { task, scopes: budgets.into_iter().map(|(scope, ..)| scope).collect(), gauges })
+    }
+}
+
+impl Account<'_> {
+    /// What is left of this unit in the tightest budget, were no call under way.
+    pub fn room(&self, unit: Unit) -> Option<f64> {
+        self.gauges.iter().filter(|it| it.unit == unit).map(|it| it.limit - it.spent).min_by(f64::total_cmp)
+    }
+
+    /// A limit that has no room for this cost, and whether only calls under way are in its way.
+    pub fn obstacle(&self, cost: Spent) -> Option<(&Gauge, bool)> {
+        // Sums of dollars are not exact.
+        let is_over = |gauge: &Gauge, taken: f64| {
+            cost.of(gauge.unit) > 0.0 && taken + cost.of(gauge.unit) > gauge.limit + 1e-9
+        };
+        let full = self.gauges.iter().find(|it| is_over(it, it.spent)).map(|gauge| (gauge, false));
+        full.or_else(|| {
+            self.gauges.iter().find(|it| is_over(it, it.spent + it.reserved)).map(|gauge| (gauge, true))
+        })
+    }
+
+    /// Records a model's reservation, which is one step, or else a tool's price.
+    pub async fn charge(&self, tx: &mut Tx, what: &str, usage: Usage, is_step: bool) -> Result<i64> {
+        let (agent, for_stranger) = (&self.task.agent, self.task.for_stranger);
+        let scopes = self.scopes.iter().map(String::as_str).collect();
+        tx.insert_spend(Spend {
+            agent,
+            scopes,
+            for_stranger,
+            what,
+            steps: is_step.into(),
+            usage,
+            settled: !is_step,
+        })
+        .await
+    }
+}
+
+impl Gauge {
+    /// Such as `$5.00 in 1day for agent release`.
+    pub fn describe(&self) -> String {
+        let period = self.cap.period.map(|period| format!(" in {period}")).unwrap_or_default();
+        format!("{}{period} for {}", self.unit.show(self.cap.amount), self.scope)
+    }
+
+    /// Names this limit in its present period, so that news of it is told once.
+    pub fn topic(&self, now: DateTime<Utc>) -> String {
+        let period = self.cap.period.map_or(0, |period| now.timestamp() / period.0.num_seconds().max(1));
+        format!("{} {:?} {} {period}", self.scope, self.unit, self.limit)
+    }
+}
