@@ -141,9 +141,8 @@ impl Work<'_> {
         if self.task.state == TaskState::Working || f64::from(self.task.burst) < limit.amount {
             return Ok(true);
         }
-        let waiting = self.tx.waiting_requesters(self.task.id).await?;
-        if self.task.place.channel() != "email"
-            && waiting.iter().any(|requester| self.tx.team.is_person(requester))
+        let waiting = self.tx.waiting_authors(self.task.id).await?;
+        if self.task.place.channel() != "email" && waiting.iter().any(|author| self.tx.team.is_person(author))
         {
             self.task.burst = 0;
             return Ok(true);

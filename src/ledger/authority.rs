@@ -97,6 +97,8 @@ impl Ledger {
                 code(&rule.to_string())
             ));
         }
+        let (tainted_ok, disclose_ok) =
+            parent.map_or((false, false), |it| (it.rule.tainted_ok, it.rule.disclose_ok));
         // Left out, the scope is the giver's own.
         let scope =
             parent.filter(|_| rule.scope.is_empty()).map_or(&rule.scope, |parent| &parent.rule.scope).clone();
@@ -109,7 +111,7 @@ impl Ledger {
                 .filter(|_| last_day.is_none())
                 .map(|until| when::once(&until, tx.now, team.zone(giver)))
                 .transpose()?,
-            ..Grant::stated(GrantId(0), &to, 0, &Rule { scope, ..rule })
+            ..Grant::stated(GrantId(0), &to, 0, &Rule { scope, tainted_ok, disclose_ok, ..rule })
         })
     }
 

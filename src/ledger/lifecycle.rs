@@ -124,12 +124,13 @@ impl Ledger {
             None => None,
         };
         let mut text = String::from("The next message here starts clean.");
+        for task in stoppable(tx, None, &command.origin).await? {
+            let reason = format!("replaced by {}", command.call.actor);
+            text.push_str(&self.halt(tx, task.id, TaskState::Stopped, reason).await?.1);
+        }
         for task in tasks_meant(tx, None, &command.origin).await? {
-            let (task, left) = self
-                .halt(tx, task.id, TaskState::Stopped, format!("replaced by {}", command.call.actor))
-                .await?;
+            let task = tx.lock_task(task.id).await?;
             tx.save_task(&Task { ended: true, ..task }).await?;
-            text.push_str(&left);
         }
         let Some(earlier) = earlier else { return Ok(Ok((text, json!({})))) };
         let id = tx.open_task(&earlier.agent, place, audience).await?;

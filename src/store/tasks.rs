@@ -288,6 +288,13 @@ impl Tx {
         Ok(sqlx::query(sql).bind(task).bind(only_new).execute(self.db()).await?.rows_affected())
     }
 
+    /// Who wrote the events that still wait for the task.
+    pub async fn waiting_authors(&mut self, task: TaskId) -> Result<Vec<String>> {
+        let sql = "select distinct actor from delivery join event on event.id = delivery.event
+                   where task = $1 and fate is null and not quiet and actor is not null";
+        Ok(sqlx::query_scalar(sql).bind(task).fetch_all(self.db()).await?)
+    }
+
     /// Who asked for the events that still wait for the task.
     pub async fn waiting_requesters(&mut self, task: TaskId) -> Result<Vec<String>> {
         let sql = "select distinct unnest(requesters) from delivery where task = $1 and fate is null";

@@ -20,7 +20,7 @@ async fn a_gift_is_no_more_than_its_giver_holds_and_ends_with_all_beneath_it() {
     acme.person(
         "dana",
         "dana-w",
-        &format!("grants: {{ allow: http.post, scope: '{site}/staging', limit: 2/day }}"),
+        &format!("grants: {{ allow: http.post, scope: '{site}/staging', limit: 2/day, disclose: ok }}"),
     );
     acme.define("release", "on: mention");
     acme.start().await;
@@ -77,7 +77,15 @@ async fn explain_can_gives_the_ruling_and_its_line() {
         told.push_str(&world.cli(&format!("explain can sre {words}")).await);
     }
     told.push_str(&world.refusal("explain can sre http.pots").await);
-    expect![[""]].assert_eq(&told);
+    expect![[r#"
+        allow: sre.md:3 allows it
+        deny: sre.md:4 denies it
+        ask operator: sre.md:6 says to ask
+        ask operator: this task has read words from a stranger (`anyone`)
+        deny: no grant lets sre use agent.pause on sre
+        unknown tool `http.pots`; did you mean `http.post`?
+    "#]]
+    .assert_eq(&told);
 }
 
 #[tokio::test]
@@ -143,7 +151,66 @@ async fn the_asks_of_one_step_are_an_ordered_list_approved_whole_or_by_item() {
     world.define("sre", "grants: { ask: http.post }");
     let steps = |paths: [&str; 3]| calls(&paths.map(|path| ("http_post", post(&world, path))));
     world.model.answers(steps(["/merge", "/tag", "/deploy"])).says("All three.");
-    expect![[""]].assert_eq(&world.chat("release\napprove A-1").await);
+    expect![[r#"
+        steward: sre asks for your approval (A-1).
+
+        These run in order, and a failure stops the rest. `approve A-1` approves them all; to decide one alone, name its own id.
+
+        **A-2:** POST to `WEB/merge`
+
+        ```
+
+        ```
+
+        **A-3:** POST to `WEB/tag`
+
+        ```
+
+        ```
+
+        **A-4:** POST to `WEB/deploy`
+
+        ```
+
+        ```
+
+        **Why:** operator wrote in `terminal:chat`:
+
+        > release
+
+        Exactly this will run, once (X-n):
+
+        ```
+        http.post {
+          "url": "WEB/merge",
+          "body": ""
+        }
+        ```
+
+        Exactly this will run, once (X-n):
+
+        ```
+        http.post {
+          "url": "WEB/tag",
+          "body": ""
+        }
+        ```
+
+        Exactly this will run, once (X-n):
+
+        ```
+        http.post {
+          "url": "WEB/deploy",
+          "body": ""
+        }
+        ```
+
+        Answer `approve A-1` or `deny A-1`.
+        steward: A-2 was approved by operator.
+        A-3 was approved by operator.
+        A-4 was approved by operator.
+        sre: All three.
+    "#]].assert_eq(&world.chat("release\napprove A-1").await);
 
     world.model.answers(steps(["/one", "/two", "/three"])).says("Two of three.");
     world.chat("again\napprove A-8\ndeny A-7").await;

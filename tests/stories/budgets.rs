@@ -19,7 +19,36 @@ async fn a_budget_warns_pauses_and_asks_its_manager_for_more() {
     world.model.follows(|_| words("Done."));
     world.start().await;
     let ran = world.run("chat", "1\n2\n3\n4\n5\n6\napprove A-1").await;
-    expect![[""]].assert_eq(&world.tidy(&ran.out));
+    expect![[r#"
+        helper: Done.
+        helper: Done.
+        helper: Done.
+        steward: 4 steps of the budget of 5 steps in 1day for agent helper is used.
+        helper: Done.
+        helper: Done.
+        steward: helper has reached a budget. Nothing is lost: T-1 will go on when there is room again.
+        steward: helper asks for your approval (A-1).
+
+        allow the budget of 5 steps in 1day for agent helper once more
+
+        helper says:
+
+        > T-1 is held up until there is room.
+
+        Exactly this will run, once (X-n):
+
+        ```
+        budget.raise {
+          "scope": "agent helper",
+          "budget": "5 steps in 1day for agent helper"
+        }
+        ```
+
+        Answer `approve A-1` or `deny A-1`.
+        steward: A-1 was approved by operator.
+        steward: A-1 was approved by operator.
+    "#]]
+    .assert_eq(&world.tidy(&ran.out));
     let usage = world.json("usage").await;
     assert_eq!(
         [&usage[0]["agent"], &usage[0]["model"], &usage[0]["calls"], &usage[0]["usd"]],

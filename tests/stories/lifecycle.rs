@@ -47,7 +47,28 @@ async fn a_manager_takes_a_task_over_and_hands_it_back_with_a_summary_each_way()
     for part in ["any news?", "I am fixing the migration myself.", "only the docs are left"] {
         assert_has(&news, part);
     }
-    expect![[""]].assert_eq(&acme.thread().await);
+    expect![[r#"
+        bob: @steward merge this
+        steward[bot]: A-1 was withdrawn.
+            > release waits for approval A-1 from a maintainer (dana): merge acme/api#1
+        erin: @steward takeover T-1
+        steward[bot]: That is not permitted: no grant lets erin use task.takeover on release.
+        dana-w: @steward takeover T-1
+        steward[bot]: T-1 is yours until `handback T-1`; release does nothing there. X-n will not run.
+            T-1 release in `github:acme/api#1` is taken over: taken over by dana
+            **History**
+            - TIME github:bob wrote `@steward merge this`
+            - `openai/scripted` (definition 4)
+              - X-n release's `github.merge` on `acme/api#1` was cancelled: taken over by dana
+            - taken_over: taken over by dana
+        dana-w: I am fixing the migration myself.
+        bob: @steward any news?
+        dana-w: @steward handback T-1: only the docs are left
+        steward[bot]: release has T-1 again.
+        steward[bot]: **release**
+            Carrying on.
+    "#]]
+    .assert_eq(&acme.thread().await);
 }
 
 #[tokio::test]
@@ -107,7 +128,16 @@ async fn an_agent_in_shadow_leaves_no_trace_until_a_person_approves_a_draft() {
     let mention = acme.comment("bob", "@steward triage this").await;
     assert_eq!((acme.thread().await.lines().count(), acme.github.reactions(mention).await.len()), (1, 0));
     acme.comment("erin", "This is a feature, not a fix.").await;
-    expect![[""]].assert_eq(&acme.tidy(&acme.cli("shadow release").await));
+    expect![[r#"
+        **What release would have done**
+        - X-n `reply` on `acme/api#1`: `I labelled it.`
+          - then erin (github.issue_comment.created): `This is a feature, not a fix.`
+        - X-n `github.label` on `acme/api#1`: `{"add":["feature"],"repo":"acme/api","number":1}`
+          - then erin (github.issue_comment.created): `This is a feature, not a fix.`
+
+        `shadow approve X-n` lets it do one of them.
+    "#]]
+    .assert_eq(&acme.tidy(&acme.cli("shadow release").await));
 
     let draft = acme.action("tool = 'github.label'").await;
     acme.model.follows(|_| words(""));
