@@ -274,6 +274,7 @@ create index on spend (at);
 -- A budget that people have allowed once more, for one period.
 create table raise (
     scope text not null,
+    unit  text not null,
     at    timestamptz not null default clock()
 );
 create index on raise (scope, at);

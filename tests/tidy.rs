@@ -53,18 +53,15 @@ fn only_the_store_runs_sql_only_the_cli_names_adapters_and_the_domain_does_no_io
         (r"sqlx::(query|raw_sql)", &["store", "node/postgres.rs"][..]),
         (r"steward_(github|email|matrix|discord|http)", &["cli"]),
         (r"genai::", &["model", "cli"]),
-    ];
+    ]
+    .map(|(pattern, owners)| (Regex::new(pattern).unwrap(), owners));
+    let io = Regex::new(r"\basync\b|std::(fs|net|env)").unwrap();
     for (module, path, source) in sources() {
-        for (pattern, owners) in rules {
+        for (pattern, owners) in &rules {
             let owns = owners.iter().any(|owner| module == *owner || path.ends_with(owner));
-            assert!(
-                owns || !Regex::new(pattern).unwrap().is_match(&source),
-                "{} has {pattern}",
-                path.display()
-            );
+            assert!(owns || !pattern.is_match(&source), "{} has {pattern}", path.display());
         }
-        let does_io = Regex::new(r"\basync\b|std::(fs|net|env)").unwrap().is_match(&source);
-        assert!(module != "domain" || !does_io, "{} does I/O", path.display());
+        assert!(module != "domain" || !io.is_match(&source), "{} does I/O", path.display());
     }
 }
 

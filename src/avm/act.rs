@@ -34,7 +34,7 @@ impl Work<'_> {
         }
         let (ending, text, has_calls) = (turn.ending, turn.text.clone(), !outcomes.is_empty());
         let cut_before = self.history.cut_off_in_a_row();
-        self.append(Entry::Step(Step { definition: self.agent.version, turn, outcomes })).await?;
+        self.append(Entry::Step(Box::new(Step { definition: self.agent.version, turn, outcomes }))).await?;
         (self.task.steps, self.task.setbacks, self.task.reason) = (self.task.steps + 1, 0, None);
 
         match ending {

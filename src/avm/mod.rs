@@ -70,7 +70,9 @@ impl Avm {
         let now = tx.lock_task(task.id).await?;
         self.models.settle(&mut tx, reservation, answer.as_ref()).await?;
         self.ledger.warn_of_budgets(&mut tx, &now).await?;
-        let Some(answer) = answer.filter(|_| now.wakeup == task.wakeup) else {
+        let Some(answer) =
+            answer.filter(|_| now.wakeup == task.wakeup && tx.team.hold(&agent.name).is_none())
+        else {
             tx.requeue_agent(&agent.name).await?;
             return tx.commit().await;
         };

@@ -129,14 +129,14 @@ impl Chat<'_> {
     async fn follow(&mut self) -> Result<Work> {
         self.keep_a_node().await?;
         let mut tx = self.session.runtime.store().begin("chat.follow").await?;
+        let places = [&self.place, &Place::new(TERMINAL, OPERATOR)];
         // The state is read before the words, so that all that was said before it settled is printed.
-        let work = match tx.activity_at(&self.place).await? {
+        let work = match tx.activity_at(&places).await? {
             Some(due_at) if due_at <= tx.now + PATIENCE => Work::Busy,
             Some(_) => Work::PutOff,
             None => Work::Settled,
         };
-        let operator = Place::new(TERMINAL, OPERATOR);
-        for action in tx.posts_at(&[&self.place, &operator], self.since).await? {
+        for action in tx.posts_at(&places, self.since).await? {
             if let Some(post) = crate::tools::post_in(&action.call).filter(|_| self.shown.insert(action.id)) {
                 self.print(&action, &post);
             }
@@ -153,7 +153,7 @@ impl Chat<'_> {
                 card.choices.iter().map(|choice| format!("`{choice} {}`", card.id)).collect();
             let how =
                 if choices.is_empty() { format!("`answer {} TEXT`", card.id) } else { choices.join(" or ") };
-            text.push_str(&format!("\n\nAnswer {how}."));
+            text.push_str(&format!("\n\nSay {how}."));
         }
         let card = post.card.as_ref().map(|card| &card.id);
         self.output.print(

@@ -22,6 +22,7 @@ use crate::domain::id::GrantId;
 use crate::domain::reading::{self, Reading};
 use crate::domain::{mistake, wording};
 use crate::node::Setup;
+use crate::tools::Sealed;
 
 const LARGEST: u64 = 64 << 20;
 
@@ -128,18 +129,29 @@ fn can(file: &Path, call: Proposal, origin: Origin, output: Output) -> Result<Ex
         mistake::unknown("tool", &call.tool, setup.around.tools.iter().map(String::as_str))
     })?;
 
+    // A URL is ruled on in its one true spelling.
+    let mut call = Proposal { tool: spec.name.clone(), risk: spec.risk, ..call };
+    if let ([url], Some(tool)) = (&call.resources[..], setup.tools.outward(&call, Sealed::default()))
+        && spec.schema["properties"]["url"].is_object()
+        && let Some(args) = call.args.as_object_mut()
+    {
+        args.insert("url".into(), json!(url));
+        let wanted = spec.schema["required"].as_array().into_iter().flatten().filter_map(|key| key.as_str());
+        wanted.for_each(|key| _ = args.entry(key).or_insert(json!("")));
+        call.resources = tool.resources(&call.args)?;
+    }
+
     let grants =
         team.actors().flat_map(|it| it.definition.rules().map(|(line, rule)| (&it.name, line, rule)));
     let grants =
         grants.zip(1..).map(|((holder, line, rule), id)| Grant::stated(GrantId(-id), holder, line, rule));
     let facts = Facts::new(Utc::now(), team.clone(), origin, grants.collect());
-    let (ruling, why, of) =
-        match gate::rule(&facts, Proposal { tool: spec.name.clone(), risk: spec.risk, ..call }) {
-            Ruling::Allow(permit) => ("allow", permit.basis().to_owned(), None),
-            Ruling::Ask(ask) => ("ask", ask.basis, Some(wording::deciders(&team, &ask.terms.needs))),
-            Ruling::Shadow => ("shadow", "it is above the agent's autonomy".into(), None),
-            Ruling::Deny(why) => ("deny", why, None),
-        };
+    let (ruling, why, of) = match gate::rule(&facts, call) {
+        Ruling::Allow(permit) => ("allow", permit.basis().to_owned(), None),
+        Ruling::Ask(ask) => ("ask", ask.basis, Some(wording::deciders(&team, &ask.terms.needs))),
+        Ruling::Shadow => ("shadow", "it is above the agent's autonomy".into(), None),
+        Ruling::Deny(why) => ("deny", why, None),
+    };
     let heading = of.as_ref().map_or_else(|| ruling.into(), |of| format!("{ruling} {of}"));
     Ok(output.print(&format!("{heading}: {why}"), &json!({ "ruling": ruling, "why": why, "of": of })))
 }

@@ -73,6 +73,7 @@ macro_rules! display_as_stored {
 display_as_stored!(
     ActionState,
     Verification,
+    super::budget::Unit,
     super::grant::Effect,
     super::task::TaskState,
     super::approval::ApprovalState,

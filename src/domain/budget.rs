@@ -28,7 +28,8 @@ pub struct Budget {
     pub task: Option<Box<Budget>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Unit {
     Usd,
     Tokens,

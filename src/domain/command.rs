@@ -60,7 +60,7 @@ pub enum Command {
     /// Deny a request.
     #[serde(rename = "approval.deny")]
     Deny { approval: ApprovalId, reason: Option<String> },
-    /// Approve an action that was shadowed.
+    /// Turn an action that was shadowed into a request.
     #[serde(rename = "approval.adopt")]
     Adopt { action: ActionId },
     /// Say whether an action with an unknown outcome happened.

@@ -31,6 +31,8 @@ pub struct Grant {
     /// Who made it, if it is a standing approval of its parent's ask.
     pub approvers: Vec<String>,
     pub expires_at: Option<DateTime<Utc>>,
+    /// A stated grant that is revoked allows nothing, and restricts no less than before.
+    pub revoked: bool,
 }
 
 impl Grant {
@@ -46,7 +48,13 @@ impl Grant {
             giver: None,
             approvers: Vec::new(),
             expires_at: None,
+            revoked: false,
         }
+    }
+
+    /// Whether anything can still come of it, if only an ask.
+    pub fn is_live(&self) -> bool {
+        !self.revoked || self.rule.otherwise == Some(Effect::Ask)
     }
 
     pub fn is_standing(&self) -> bool {

@@ -18,7 +18,7 @@ pub enum Entry {
         #[serde(default)]
         images: Vec<i64>,
     },
-    Step(Step),
+    Step(Box<Step>),
     /// One for each call of the step before.
     Results {
         results: Vec<CallResult>,

@@ -90,6 +90,10 @@ pub fn inheritance(task: &Task, writes: &[Action], zone: Tz) -> String {
     )
 }
 
+pub fn about_request(request: &str) -> String {
+    format!("The message here is about this request of yours, which is still open:\n{}", quote(request))
+}
+
 pub fn asked_to_decide(request: &str) -> String {
     format!("You are asked to decide this with approval_approve or approval_deny.\n{}", quote(request))
 }

@@ -60,7 +60,7 @@ impl FromStr for Rate {
 impl fmt::Display for Rate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let period = self.period.to_string();
-        let period = ["1day", "1month"].contains(&period.as_str()).then(|| &period[1..]).unwrap_or(&period);
+        let period = if ["1day", "1month"].contains(&period.as_str()) { &period[1..] } else { &period };
         write!(f, "{}/{period}", self.amount)
     }
 }

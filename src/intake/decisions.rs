@@ -77,15 +77,15 @@ impl Intake {
         Ok(Taken::Wholly)
     }
 
-    /// Tells a person why their words about an open request decided nothing, and gives the actor that
-    /// made the request. With no such request, the words are an ordinary message.
+    /// Tells a person why their words about an open request decided nothing, and gives that request
+    /// and the actor that made it. With no such request, the words are an ordinary message.
     pub(super) async fn explain_undecided(
         &self,
         tx: &mut Tx,
         event: &Event,
         message: &Message,
         undecided: Undecided,
-    ) -> Result<Option<String>> {
+    ) -> Result<Option<(ApprovalId, String)>> {
         let (mut open, is_private) = (Vec::new(), matches!(event.audience, steward_api::Audience::Only(_)));
         for approval in tx.open_approvals().await? {
             let Some(action) = tx.action(approval.action).await? else { continue };
@@ -107,7 +107,7 @@ impl Intake {
         let text = wording::undecided(&ids, &undecided.why.to_string());
         let only = Some(first).filter(|_| ids.len() == 1);
         self.explain(tx, event, message, only, sender.person.as_deref(), text).await?;
-        Ok(Some(asker.clone()))
+        Ok(Some((first.card(), asker.clone())))
     }
 
     /// Answers in the message's own place. Where a decision needs a token, that place reaches only the

@@ -1,7 +1,7 @@
 //! What a person wrote: a command, or words for one agent.
 
 use anyhow::Result;
-use steward_api::{Author, Message, Proof, Standing};
+use steward_api::{Author, Message, Proof, Risk, Standing};
 
 use super::{Intake, skip};
 use crate::domain::action::{ActionState, Origin};
@@ -9,7 +9,7 @@ use crate::domain::command::Command;
 use crate::domain::event::{Event, TERMINAL};
 use crate::domain::interest::Interest;
 use crate::domain::reading::{self, Doubt, Reading, Undecided};
-use crate::domain::task::Task;
+use crate::domain::task::{Delivery, Task};
 use crate::domain::team::{Actor, Team};
 use crate::domain::wording;
 use crate::ledger::Notice;
@@ -37,30 +37,8 @@ impl Intake {
     pub(super) async fn read(&self, tx: &mut Tx, event: &Event, message: &Message) -> Result<Taken> {
         // Reasons and notes are stored, so they are cleaned like the rest.
         let fresh = self.ledger.tools.cleaner().text(message.fresh.clone());
-        let reading = match reading::read(&Message {
-            fresh: fresh.clone(),
-            attachments: Vec::new(),
-            ..message.clone()
-        }) {
-            command @ Reading::Command(_) => command,
-            other @ Reading::Message {
-                undecided: Some(Undecided { approval: Some(list), why: Doubt::OtherRequest }),
-                ..
-            } => {
-                // A reply to a list may decide one of its items.
-                let alone = reading::read(&Message {
-                    fresh,
-                    card: None,
-                    direct: true,
-                    attachments: Vec::new(),
-                    ..message.clone()
-                });
-                let items = tx.approvals_under(list).await?;
-                let is_item = |command: &Command| items.iter().any(|item| Some(item.id) == command.decides());
-                if matches!(&alone, Reading::Command(command) if is_item(command)) { alone } else { other }
-            }
-            other => answer_to_question(tx, event, message, fresh).await?.map_or(other, Reading::Command),
-        };
+        let reading =
+            reading_of(tx, event, Message { fresh, attachments: Vec::new(), ..message.clone() }).await?;
         if reading == Reading::Ignore {
             return Ok(Taken::Not);
         }
@@ -70,31 +48,8 @@ impl Intake {
                 self.decide(tx, event, message, &command).await
             }
             _ if was_taken => Ok(Taken::Not),
-            Reading::Command(command @ Command::Link { code: None }) if !event.trusted => {
-                const MOST_A_DAY: i64 = 5;
-                let proven = event
-                    .author
-                    .as_ref()
-                    .is_some_and(|author| !matches!(author.standing, Standing::Unproven(_)));
-                if !proven
-                    || tx.calls_since(event.source(), tx.now - chrono::TimeDelta::days(1)).await?
-                        >= MOST_A_DAY
-                {
-                    return skip(tx, event, &format!("{} may not ask for a link now", event.source()))
-                        .await
-                        .map(|()| Taken::Wholly);
-                }
-                self.ledger
-                    .command(tx, event.source(), &command, Origin::of(event))
-                    .await
-                    .map(|_| Taken::Wholly)
-            }
-            Reading::Command(command) if event.trusted => {
-                self.ledger.acknowledge(tx, event).await?;
-                self.ledger
-                    .command(tx, event.source(), &command, Origin::of(event))
-                    .await
-                    .map(|_| Taken::Wholly)
+            Reading::Command(command) if event.trusted || command == (Command::Link { code: None }) => {
+                self.obey(tx, event, message, &command).await.map(|()| Taken::Wholly)
             }
             Reading::Message { agent, undecided } => {
                 let asker = match undecided {
@@ -104,7 +59,10 @@ impl Intake {
                 match asker {
                     // There are no words to pass on, or none that count as the person's.
                     Some(_) if message.fresh.trim().is_empty() || !event.trusted => Ok(Taken::Wholly),
-                    Some(asker) if tx.team.agent(&asker).is_some() && !tx.team.is_retired(&asker) => {
+                    Some((approval, asker))
+                        if tx.team.agent(&asker).is_some() && !tx.team.is_retired(&asker) =>
+                    {
+                        self.ledger.recall_request(tx, approval, event).await?;
                         self.deliver(tx, event, &asker, None, true).await.map(|_| Taken::By(asker))
                     }
                     Some(_) => Ok(Taken::Wholly),
@@ -113,6 +71,33 @@ impl Intake {
             }
             Reading::Command(_) | Reading::Ignore => self.address(tx, event, None).await,
         }
+    }
+
+    async fn obey(&self, tx: &mut Tx, event: &Event, message: &Message, command: &Command) -> Result<()> {
+        const LINKS_A_DAY: i64 = 5;
+        let is_proven = event.author.as_ref().is_some_and(|it| !matches!(it.standing, Standing::Unproven(_)));
+        let yesterday = tx.now - chrono::TimeDelta::days(1);
+        if !event.trusted && (!is_proven || tx.calls_since(event.source(), yesterday).await? >= LINKS_A_DAY) {
+            return skip(tx, event, &format!("{} may not ask for a link now", event.source())).await;
+        }
+        let only_halts = matches!(command, Command::Stop { .. } | Command::Pause { .. });
+        if message.edited && !only_halts && command.proposal("", Vec::new()).risk > Risk::Read {
+            let notice = Notice::new(format!("Nothing was done: {}.", wording::EDITED));
+            return self.ledger.say(tx, &event.place, notice).await;
+        }
+        if event.trusted {
+            self.ledger.acknowledge(tx, event).await?;
+        }
+        let action = self.ledger.command(tx, event.source(), command, Origin::of(event)).await?;
+        // An answer's words are the question's result. Its files can only come with the message itself.
+        if let Command::Answer { question, .. } = command
+            && action.went_well()
+            && !message.attachments.is_empty()
+            && let Some(task) = tx.action(*question).await?.and_then(|asking| asking.origin.task)
+        {
+            tx.deliver(task, event, &Delivery::default()).await?;
+        }
+        Ok(())
     }
 
     async fn address(&self, tx: &mut Tx, event: &Event, named: Option<String>) -> Result<Taken> {
@@ -126,7 +111,7 @@ impl Intake {
                 .deliver(tx, event, &agent.name, closest(agent, event).map(|(_, interest)| interest), true)
                 .await?;
             // An agent that may not speak leaves no trace at all.
-            if sent && agent.definition.autonomy() >= steward_api::Risk::Say {
+            if sent && agent.definition.autonomy() >= Risk::Say {
                 self.ledger.acknowledge(tx, event).await?;
                 if team.hold(&agent.name).is_some() {
                     let notice = Notice::new(format!(
@@ -167,18 +152,30 @@ impl Intake {
     }
 }
 
-/// A reply to a question that is still open answers it.
-async fn answer_to_question(
-    tx: &mut Tx,
-    event: &Event,
-    message: &Message,
-    fresh: String,
-) -> Result<Option<Command>> {
-    let Some(question) = message.card.as_deref().and_then(|card| card.parse().ok()) else { return Ok(None) };
-    let is_open = tx.action(question).await?.is_some_and(|action| action.state == ActionState::Pending);
-    // Mail quotes all that went before. In a chat the whole text is the answer, code and all.
-    let text = if message.proof == Proof::Login { event.text.clone().unwrap_or(fresh) } else { fresh };
-    Ok((is_open && !text.trim().is_empty()).then_some(Command::Answer { question, text }))
+/// How a message reads, in the light of the card that it replies to.
+async fn reading_of(tx: &mut Tx, event: &Event, message: Message) -> Result<Reading> {
+    let reading = reading::read(&message);
+    // A reply to an open question answers it, even if it reads like a command such as `stop`.
+    if let Some(question) = message.card.as_deref().and_then(|card| card.parse().ok())
+        && !matches!(reading, Reading::Command(Command::Answer { .. }))
+        && tx.action(question).await?.is_some_and(|action| action.state == ActionState::Pending)
+    {
+        // Mail quotes all that went before. In a chat the whole text is the answer, code and all.
+        let text = event.text.clone().filter(|_| message.proof == Proof::Login).unwrap_or(message.fresh);
+        let is_empty = text.trim().is_empty();
+        return Ok(if is_empty { reading } else { Reading::Command(Command::Answer { question, text }) });
+    }
+    // A reply to a list may decide one of its items.
+    if let Reading::Message {
+        undecided: Some(Undecided { approval: Some(list), why: Doubt::OtherRequest }),
+        ..
+    } = reading
+        && let Reading::Command(command) = reading::read(&Message { card: None, direct: true, ..message })
+        && tx.approvals_under(list).await?.iter().any(|item| Some(item.id) == command.decides())
+    {
+        return Ok(Reading::Command(command));
+    }
+    Ok(reading)
 }
 
 /// The agent that is named, else the one at work in the place, else the one whose interest fits best.

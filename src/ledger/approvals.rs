@@ -12,7 +12,7 @@ use crate::domain::wording;
 use crate::store::{Job, JobKind, Tx};
 
 impl Ledger {
-    /// Ends an approval, and queues what is approved and has nothing undecided before it.
+    /// Ends an approval, and queues the actions of its step that need no further decision of their own.
     pub(super) async fn close(
         &self,
         tx: &mut Tx,
@@ -22,15 +22,18 @@ impl Ledger {
         by: Option<&Action>,
     ) -> Result<()> {
         tx.set_approval_state(approval, state).await?;
-        let items = tx.approvals_under(approval.card()).await?;
-        for item in items.iter().take_while(|item| item.state != ApprovalState::Open) {
-            if item.state == ApprovalState::Approved
-                && let mut approved = tx.lock_action(item.action).await?
-                && approved.state == ActionState::AwaitingApproval
-            {
-                self.queue(tx, &mut approved, ActionState::Ready, &wording::verdict(item)).await?;
+        let step =
+            if action.origin.task.is_some() { tx.step_of(action).await? } else { vec![action.clone()] };
+        // Each has its turn again, and goes back to waiting if another before it is still undecided.
+        for waiting in step.iter().filter(|it| it.state == ActionState::AwaitingApproval && !action.stopped) {
+            let own = tx.approval_of(waiting.id).await?;
+            if own.as_ref().is_none_or(|own| own.state == ApprovalState::Approved) {
+                let mut waiting = tx.lock_action(waiting.id).await?;
+                let verdict = wording::verdict(own.as_ref().unwrap_or(approval));
+                self.queue(tx, &mut waiting, ActionState::Ready, &verdict).await?;
             }
         }
+        let items = tx.approvals_under(approval.card()).await?;
         if items.iter().all(|item| item.state != ApprovalState::Open) {
             let why = action
                 .note
@@ -76,21 +79,27 @@ impl Ledger {
         if (has_copy || was_announced)
             && !edited_here
             && !action.stopped
-            && by.is_none_or(|by| by.origin.place != *place)
+            && by.is_none_or(|by| {
+                by.origin.place != *place
+                    && !(action.is_command() && by.origin.place.channel() == place.channel())
+            })
         {
             self.say(tx, place, Notice::new(verdict)).await?;
         }
         Ok(())
     }
 
-    /// An earlier item of the same list that was meant to run and did not go well.
-    pub(super) async fn broken_before(&self, tx: &mut Tx, approval: &Approval) -> Result<Option<Action>> {
-        for item in tx.approvals_under(approval.card()).await? {
-            if item.id < approval.id
-                && item.state != ApprovalState::Denied
-                && let Some(action) = tx.action(item.action).await?.filter(|action| !action.went_well())
-            {
-                return Ok(Some(action));
+    /// An earlier write of the same step that needed approval, and has not gone well yet or never will.
+    /// An action that was approved itself gets past one that people denied: they chose by item.
+    pub(super) async fn holding_up(&self, tx: &mut Tx, action: &Action) -> Result<Option<Action>> {
+        if action.origin.task.is_none() || action.drafted {
+            return Ok(None);
+        }
+        for earlier in tx.step_of(action).await?.into_iter().filter(|it| it.id < action.id && !it.went_well())
+        {
+            let Some(approval) = tx.approval_of(earlier.id).await? else { continue };
+            if approval.state != ApprovalState::Denied || tx.approval_of(action.id).await?.is_none() {
+                return Ok(Some(earlier));
             }
         }
         Ok(None)

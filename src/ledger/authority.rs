@@ -81,6 +81,7 @@ impl Ledger {
             let (theirs, is_live) = (&grant.rule, grant.ends_at().is_none_or(|end| end > tx.now));
             let in_their_scope = rule.scope.iter().all(|scope| in_scope(&theirs.scope, scope.as_str()));
             is_live
+                && !grant.revoked
                 && !grant.is_standing()
                 && theirs.effect != Effect::Deny
                 && in_their_scope
@@ -119,7 +120,7 @@ impl Ledger {
         let Some(grant) = tx.grant(id).await? else {
             return Ok(Err(format!("There is no grant {id}, or it has ended.")));
         };
-        if grant.rule.effect != Effect::Allow || grant.rule.otherwise.is_some() {
+        if grant.rule.effect == Effect::Deny {
             return Ok(Err(format!(
                 "{} restricts, so revoking it could allow more. Change it in its file.",
                 grant.cite()
@@ -133,6 +134,7 @@ impl Ledger {
 
     /// Ends what a person or an agent whose definition is gone had been given, had given, and had linked.
     pub async fn see_off(&self, tx: &mut Tx, actor: &str) -> Result<()> {
+        self.abandon_children(tx, actor).await?;
         tx.end_grants(None, Some(actor)).await?;
         tx.unlink(actor, None).await?;
         tx.end_absence(actor).await

@@ -40,8 +40,11 @@ impl Ledger {
         for gauge in
             gauges.iter().filter(|it| !it.is_share && !it.is_lent && it.spent >= it.limit * WARN_AT - 1e-9)
         {
-            let text =
-                format!("{} of the budget of {} is used.", gauge.unit.show(gauge.spent), gauge.describe());
+            let text = format!(
+                "The budget of {} is {:.0}% used.",
+                gauge.describe(),
+                100.0 * gauge.spent / gauge.limit
+            );
             let notice = Notice::new(text)
                 .titled("A budget is running low")
                 .at_most(1, format!("low {}", gauge.topic(tx.now)));
@@ -52,9 +55,11 @@ impl Ledger {
 
     /// Asks, once a period, whether a budget that is used up may be spent once more.
     pub async fn ask_for_more(&self, tx: &mut Tx, task: &Task, gauge: &Gauge) -> Result<()> {
-        let topic = format!("raise {}", gauge.topic(tx.now));
+        // A budget with no period never comes round again, so each new request of the task asks anew.
+        let occasion = task.cause.filter(|_| gauge.cap.period.is_none()).map(|cause| cause.to_string());
+        let topic = format!("raise {} {}", gauge.topic(tx.now), occasion.unwrap_or_default());
         if tx.times_said(&topic).await? == 0 {
-            let args = json!({ "scope": gauge.scope, "budget": gauge.describe() });
+            let args = json!({ "scope": gauge.scope, "unit": gauge.unit, "budget": gauge.describe() });
             let (actor, resources) = (
                 gauge.owner.clone().unwrap_or_else(|| task.agent.clone()),
                 Vec::from_iter(gauge.owner.clone()),
@@ -72,8 +77,8 @@ impl Ledger {
     }
 
     pub(super) async fn raise_budget(&self, tx: &mut Tx, action: &Action) -> Result<String> {
-        let scope = action.call.args["scope"].as_str().unwrap_or_default();
-        tx.insert_raise(scope).await?;
+        let [scope, unit] = ["scope", "unit"].map(|key| action.call.args[key].as_str().unwrap_or_default());
+        tx.insert_raise(scope, unit).await?;
         for task in tx.live_tasks(None, i64::MAX).await? {
             if task.state == TaskState::Working && task.reason.is_some() {
                 tx.nudge(task.id, tx.now, Priority::Low).await?;

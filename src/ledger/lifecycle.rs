@@ -103,6 +103,15 @@ impl Ledger {
         Ok((task, left))
     }
 
+    /// Ends the tasks that an agent whose definition is gone does for others, who would wait for ever.
+    pub(super) async fn abandon_children(&self, tx: &mut Tx, agent: &str) -> Result<()> {
+        for task in tx.open_tasks_of(agent).await?.iter().filter(|task| task.serves.is_some()) {
+            self.halt(tx, task.id, TaskState::Stopped, format!("stopped, since {agent} is suspended"))
+                .await?;
+        }
+        Ok(())
+    }
+
     /// The old tasks keep their history. The new ones have read nothing, unless they follow up on one.
     pub(super) async fn start_clean(
         &self,

@@ -31,7 +31,7 @@ pub use self::notices::Notice;
 pub use self::trust::Trust;
 use crate::domain::action::{Action, ActionState, Origin, Proposal, RAISE, SIGN};
 use crate::domain::command::Command;
-use crate::domain::event::TERMINAL;
+use crate::domain::event::{CHANNELS, TERMINAL};
 use crate::domain::gate::{Permit, Ruling};
 use crate::model::Meter;
 use crate::store::{JobKind, Store, Tx};
@@ -94,6 +94,10 @@ impl Ledger {
             (Some(command), _) => {
                 // A model gets the words alone.
                 let for_person = action.origin.task.is_none();
+                if action.call.risk == Risk::Read {
+                    // A report holds what may be shown where it was asked for.
+                    action.audience = self.audience(tx, &action.origin.place).await?;
+                }
                 self.run_command(tx, action, command)
                     .await?
                     .map(|(text, data)| (Some(text), if for_person { data } else { Value::Null }))
@@ -147,6 +151,11 @@ impl Ledger {
 fn lane(call: &Proposal, origin: &Origin) -> Option<String> {
     match origin.task {
         _ if call.risk == Risk::Read || call.tool == SIGN => None,
+        _ if let Some(channel) =
+            call.tool.strip_suffix(".post").filter(|channel| CHANNELS.contains(channel)) =>
+        {
+            Some(format!("{channel}:{}", call.resources.concat()))
+        }
         Some(task) if tools::post_in(call).is_none() => Some(task.to_string()),
         _ => Some(origin.place.to_string()),
     }

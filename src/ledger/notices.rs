@@ -115,7 +115,7 @@ impl Ledger {
     pub async fn tell(&self, tx: &mut Tx, title: &str, notice: Notice) -> Result<()> {
         let team = tx.team.clone();
         let mut people = team.people(title);
-        if people.iter().all(|person| self.reach(&team, person).is_empty()) {
+        if people.iter().all(|person| self.reach(&team, team.stand_in(person)).is_empty()) {
             people = vec![OPERATOR];
         }
         for person in people {

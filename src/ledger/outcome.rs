@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use super::requests::open_items;
 use super::{Ledger, Notice};
 use crate::domain::action::{Action, ActionState, Progress, REPLY, Verification};
 use crate::domain::approval::ApprovalState;
@@ -110,17 +111,21 @@ impl Ledger {
         tracing::warn!(action = %action.id, tool = action.call.tool, "{}: {}", wording::standing(action), action.note.as_deref().unwrap_or_default());
         let notice = notice.at_most(1, format!("trouble {} {}", action.id, action.state));
 
-        let request =
-            post.and_then(|post| post.card?.id.parse().ok()).zip(action.origin.addressee.as_deref());
-        if let Some((approval, person)) = request
-            && let Some((approval, asking)) = super::requests::open_items(tx, approval).await?.pop()
-        {
+        let request = post.and_then(|post| post.card).zip(action.origin.addressee.as_deref());
+        let undelivered = match &request {
+            Some((card, person)) => tx.requested_by(&card.id, person).await?,
+            None => Vec::new(),
+        };
+        for card in undelivered {
+            let (Some((approval, asking)), Some((_, person))) = (open_items(tx, card).await?.pop(), &request)
+            else {
+                continue;
+            };
             let news = Notice::new(wording::request_undelivered(&approval.card().to_string(), person));
             let news = news.titled(format!("{} did not reach {person}", approval.card()));
             let news = news.at_most(1, format!("undelivered {} {person}", approval.card()));
             self.say(tx, &asking.origin.place, news.clone()).await?;
-            for manager in
-                team.people(team.manager(&asking.call.actor)).into_iter().filter(|it| *it != person)
+            for manager in team.people(team.manager(&asking.call.actor)).into_iter().filter(|it| it != person)
             {
                 self.reach_out(tx, manager, &news).await?;
             }

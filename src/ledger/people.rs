@@ -87,6 +87,11 @@ impl Ledger {
                 unknown("person", cover, others)
             }));
         }
+        if self.reach(&before, cover).is_empty() && !self.reach(&before, person).is_empty() {
+            return Ok(Err(format!(
+                "{cover} has no account that can be written to in private, so nothing would reach them."
+            )));
+        }
         let until = match when::once(until, tx.now, zone) {
             Ok(until) => until,
             Err(why) => return Ok(Err(why)),

@@ -48,6 +48,14 @@ impl Ledger {
             self.settle(&mut tx, &mut action, ActionState::Cancelled, Some(why)).await?;
             return tx.commit().await.map(|()| true);
         }
+        if action.state == ActionState::Ready
+            && let Some(earlier) = self.holding_up(&mut tx, &action).await?
+        {
+            let note = format!("it comes after {}", earlier.id);
+            self.mark(&mut tx, &mut action, ActionState::AwaitingApproval, Some(note)).await?;
+            self.spread(&mut tx, &action).await?;
+            return tx.commit().await.map(|()| true);
+        }
         if self.is_elsewhere(&mut tx, job, &action).await? {
             return tx.commit().await.map(|()| false);
         }
@@ -62,7 +70,8 @@ impl Ledger {
                 return self.send(tx, action, approval, (facts, permit), deadline).await.map(|()| true);
             }
             (_, Ruling::Ask(_)) if approval.is_none() => {
-                let others = tx.proposed_with(&action).await?;
+                let mut others = tx.step_of(&action).await?;
+                others.retain(|other| other.id > action.id && other.state == ActionState::Proposed);
                 tx.commit().await?;
                 return self.ask(job, std::iter::once(action).chain(others).collect()).await.map(|()| true);
             }
@@ -100,8 +109,8 @@ impl Ledger {
         {
             return Ok(Some("it went stale before it could be sent".into()));
         }
-        if let Some(approval) = tx.approval_of(action.id).await?.filter(|approval| approval.list.is_some())
-            && let Some(earlier) = self.broken_before(tx, &approval).await?
+        if let Some(earlier) =
+            self.holding_up(tx, action).await?.filter(|it| it.state != ActionState::AwaitingApproval)
         {
             return Ok(Some(format!(
                 "{}, which comes before it, {}",

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use chrono::TimeDelta;
 use serde_json::json;
+use steward_api::Audience;
 
 use super::{Ledger, Notice};
 use crate::domain::action::{Action, ActionState, Done};
@@ -50,8 +51,21 @@ impl Ledger {
             let here = *person == OPERATOR && place.channel() == TERMINAL;
             !here && !self.reach(&team, team.stand_in(person)).is_empty()
         };
-        if !people.iter().all(elsewhere) {
+        let audience = self.audience(tx, place).await?;
+        let is_outsiders = matches!(audience, Audience::Only(_)) && !Audience::Team.includes(&audience);
+        let may_ask_here =
+            place.channel() == TERMINAL || action.origin.heard.includes(&audience) && !is_outsiders;
+        if !people.iter().any(elsewhere) && !may_ask_here {
+            self.tell(tx, OPERATOR, notice.clone()).await?;
+        }
+        if !people.iter().all(elsewhere) && may_ask_here {
             self.say(tx, place, notice.clone()).await?;
+        } else if !action.origin.requesters.is_empty() && self.can(place.channel(), |it| it.edits) {
+            let waits = format!(
+                "{} has asked {}, and waits for the answer ({}).",
+                action.call.actor, question.person, action.id
+            );
+            self.say(tx, place, Notice::new(waits)).await?;
         }
         for person in people.into_iter().filter(elsewhere) {
             self.reach_out(tx, person, &notice).await?;

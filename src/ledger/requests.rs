@@ -74,7 +74,7 @@ impl Ledger {
         Ok(Preview { text: cleaner.text(text), pin: pin.map(|pin| cleaner.value(pin)) })
     }
 
-    pub(super) async fn open(
+    async fn open(
         &self,
         tx: &mut Tx,
         action: &mut Action,
@@ -92,7 +92,7 @@ impl Ledger {
     }
 
     /// Tells the task's place what it waits for, and sends the request to everyone who is asked.
-    pub(super) async fn announce(&self, tx: &mut Tx, items: &Items) -> Result<()> {
+    async fn announce(&self, tx: &mut Tx, items: &Items) -> Result<()> {
         let (Some((first, action)), team) = (items.first(), tx.team.clone()) else { return Ok(()) };
         let place = &action.origin.place;
         if place.channel() == TERMINAL {
@@ -110,6 +110,11 @@ impl Ledger {
             }
         }
         let mut asked: Vec<_> = items.iter().flat_map(|(item, _)| recipients(&team, item, place)).collect();
+        // A request that would reach nobody goes to the operator.
+        let is_reached = |actor: &String| team.agent(actor).is_some() || !self.reach(&team, actor).is_empty();
+        if place.channel() != TERMINAL && !asked.iter().any(is_reached) {
+            asked.push(OPERATOR.into());
+        }
         asked.sort();
         asked.dedup();
         for actor in asked {
@@ -149,6 +154,26 @@ impl Ledger {
             None => None,
         };
         Ok(wording::request(items, cause.as_ref(), tx.team.zone(reader)))
+    }
+
+    /// Somebody has written about a request somewhere else than where it was made. The agent's task there
+    /// is given the request, and what the asking task has done, so that it can answer in that place.
+    pub async fn recall_request(&self, tx: &mut Tx, card: ApprovalId, event: &Event) -> Result<()> {
+        let items = open_items(tx, card).await?;
+        let Some((_, action)) = items.first().filter(|(_, it)| it.origin.place != event.place) else {
+            return Ok(());
+        };
+        let task = tx.open_task(&action.call.actor, &event.place, &event.audience).await?;
+        let mut task = tx.lock_task(task).await?;
+        if let Some(asking) = action.origin.task.filter(|asking| task.wakeup == 0 && *asking != task.id) {
+            super::delegation::inherit(tx, &mut task, asking).await?;
+            tx.save_task(&task).await?;
+        }
+        let text = prompt::about_request(&self.request_text(tx, &items, &task.agent).await?);
+        let recalled =
+            Event::internal("approval.recalled", tx.now, event.place.clone(), event.audience.clone(), text);
+        tx.raise(task.id, &mut recalled.caused_by(action), &Delivery { quiet: true, ..Delivery::default() })
+            .await
     }
 
     /// Sends each open request to those who are asked now, and were not when the team was as `before`.

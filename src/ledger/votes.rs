@@ -2,7 +2,6 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use steward_api::Preview;
 
 use super::Ledger;
 use super::ruling::grants_behind;
@@ -13,7 +12,6 @@ use crate::domain::grant::{Effect, Grant, Rule};
 use crate::domain::id::{ActionId, ApprovalId, GrantId};
 use crate::domain::wording;
 use crate::store::Tx;
-use crate::tools;
 
 impl Ledger {
     /// Counts the answer that `command` gives to an approval, or to each item of a list.
@@ -106,7 +104,8 @@ impl Ledger {
         )))
     }
 
-    /// Approves a shadowed action as a draft. It passes the gate like any other, but for its agent's autonomy.
+    /// Takes up a shadowed action as a draft. It becomes a request like any other, but for its agent's
+    /// autonomy, so that it is approved with its preview and its cautions in sight.
     pub(super) async fn adopt(&self, tx: &mut Tx, command: &Action, id: ActionId) -> Result<Done> {
         let not_shadowed = || Ok(Err(format!("There is no shadowed action {id}.")));
         if tx.action(id).await?.is_none() {
@@ -131,14 +130,13 @@ impl Ledger {
         if !tx.team.is_person(&person) || !terms.needs.iter().any(|need| need.admits(&tx.team, &person)) {
             return Ok(Err(format!("Only {} can approve {id}.", wording::deciders(&tx.team, &terms.needs))));
         }
-        let preview = Preview { text: tools::own::preview(&action), pin: None };
-        let mut approval = self.open(tx, &mut action, None, &terms, &preview).await?;
-        let vote = Vote { person, approves: true, reason: None, always: None };
-        let done = self.count(tx, command, &mut action, &mut approval, &vote).await?;
-        if approval.state == ApprovalState::Open {
-            self.announce(tx, &vec![(approval, action)]).await?;
-        }
-        Ok(done)
+        self.queue(tx, &mut action, ActionState::Proposed, &format!("{person} took it up as a draft"))
+            .await?;
+        let deciders = wording::deciders(&tx.team, &terms.needs);
+        Ok(Ok((
+            format!("{id} goes to {deciders} as a request, with all that it will do. `inbox` lists it."),
+            json!({ "action": id }),
+        )))
     }
 }
 

@@ -101,7 +101,7 @@ impl Meter {
                     tx.lock_budget(scope).await?;
                 }
                 let since = cap.period.map_or(DateTime::<Utc>::UNIX_EPOCH, |period| tx.now - period.0);
-                let whole = cap.amount * (1 + tx.raises(scope, since).await?) as f64;
+                let whole = cap.amount * (1 + tx.raises(scope, &unit.to_string(), since).await?) as f64;
                 let is_lent = scope.starts_with("helper");
                 let has_share = task.for_stranger && !is_lent && !scope.starts_with("task");
                 for is_share in [false, true].into_iter().filter(|is_share| has_share || !is_share) {
@@ -153,9 +153,10 @@ impl Account<'_> {
 }
 
 impl Gauge {
-    /// Such as `$5.00 in 1day for agent release`.
+    /// Such as `$5.00/day for agent release`.
     pub fn describe(&self) -> String {
-        let period = self.cap.period.map(|period| format!(" in {period}")).unwrap_or_default();
+        let cap = self.cap.to_string();
+        let period = cap.find('/').map_or("", |at| &cap[at..]);
         format!("{}{period} for {}", self.unit.show(self.cap.amount), self.scope)
     }
 

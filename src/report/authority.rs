@@ -26,7 +26,7 @@ pub async fn whoami(tx: &mut Tx, viewer: &Viewer) -> Result<Done> {
     let roles: Vec<_> = team.titles(me).skip(1).collect();
     // Addresses and scopes are not for everyone's eyes.
     let in_public = viewer.within_team().is_err();
-    grants.retain(|_| !in_public);
+    grants.retain(|grant| !in_public && grant.is_live());
     let account =
         |(channel, name)| if in_public { String::from(channel) } else { format!("{channel}:{name}") };
     let accounts: Vec<_> = team.accounts(me).map(account).collect();
@@ -65,7 +65,11 @@ pub async fn grants(tx: &mut Tx, viewer: &Viewer, actor: Option<&str>) -> Result
         Some(actor) => tx.grants(actor).await?,
         None => tx.all_grants(MOST).await?,
     };
-    grants.retain(|grant| grant.ends_at().is_none_or(|end| end > tx.now));
+    grants.retain(|grant| {
+        grant.is_live()
+            && !tx.team.is_retired(&grant.holder)
+            && grant.ends_at().is_none_or(|end| end > tx.now)
+    });
     let (mut lines, mut data) = (Vec::new(), Vec::new());
     for grant in &grants {
         let period = grant.rule.limit.map_or(TimeDelta::days(30), |limit| limit.period.0);
@@ -76,6 +80,7 @@ pub async fn grants(tx: &mut Tx, viewer: &Viewer, actor: Option<&str>) -> Result
             "holder": grant.holder,
             "rule": grant.rule,
             "line": grant.line,
+            "revoked": grant.revoked,
             "giver": grant.giver,
             "approvers": grant.approvers,
             "parent": grant.parent,
@@ -88,6 +93,7 @@ pub async fn grants(tx: &mut Tx, viewer: &Viewer, actor: Option<&str>) -> Result
 
 fn line(viewer: &Viewer, grant: &Grant, uses: &[(String, f64)]) -> String {
     let mut parts = vec![format!("{} to {}: {}", grant.cite(), grant.holder, code(&grant.rule.to_string()))];
+    parts.extend(grant.revoked.then(|| "revoked, so that it only asks".into()));
     parts.extend(grant.giver.iter().map(|giver| format!("given by {giver}")));
     parts.extend(grant.is_standing().then(|| format!("approved by {}", grant.approvers.join(" and "))));
     parts.extend(grant.parent.map(|parent| format!("out of {parent}")));

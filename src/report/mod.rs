@@ -75,13 +75,21 @@ fn section(heading: &str, lines: impl IntoIterator<Item = String>) -> Option<Str
 
 fn task_line(viewer: &Viewer, task: &Task) -> String {
     let reason = task.reason.as_deref().filter(|_| viewer.sees_inside(task));
-    let reason = reason.map(|reason| format!(": {}", brief(reason))).unwrap_or_default();
     let state = match task.state {
         TaskState::Working if task.reason.is_some() => "held up".into(),
         TaskState::Converged | TaskState::Stopped if task.ready_at.is_some() => "about to wake".into(),
         state => state.to_string().replace('_', " "),
     };
-    format!("{} {} in {} is {state}{reason}", task.id, task.agent, code(task.place.as_str()))
+    format!("{} {} in {} is {}", task.id, task.agent, code(task.place.as_str()), with_reason(&state, reason))
+}
+
+/// Such as `waiting: until noon`, but not `stopped: stopped by dana`.
+fn with_reason(state: &str, reason: Option<&str>) -> String {
+    match reason.map(brief) {
+        Some(reason) if reason.starts_with(&format!("{state} by ")) => reason,
+        Some(reason) => format!("{state}: {reason}"),
+        None => state.into(),
+    }
 }
 
 fn action_line(action: &Action) -> String {

@@ -39,6 +39,6 @@ pub async fn shadow(tx: &mut Tx, viewer: &Viewer, agent: &str) -> Result<Done> {
         data.push(described);
     }
     let text = section(&format!("What {agent} would have done"), lines);
-    let text = text.map(|text| format!("{text}\n\n`shadow approve X-9` lets it do one of them."));
+    let text = text.map(|text| format!("{text}\n\n`shadow approve X-9` turns one of them into a request."));
     Ok(Ok((text.unwrap_or_else(|| format!("Nothing of {agent}'s is shadowed.")), Value::Array(data))))
 }

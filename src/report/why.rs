@@ -43,7 +43,9 @@ async fn of_task(tx: &mut Tx, viewer: &Viewer, id: TaskId) -> Result<Option<(Str
         match entry {
             Entry::Event { event, .. } => lines.push(event_line(viewer, &tx.event(*event).await?)),
             Entry::Step(step) => lines.push(step_line(tx, step).await?),
-            Entry::Rest { state, reason } => lines.push(format!("{state}: {}", brief(reason))),
+            Entry::Rest { state, reason } => {
+                lines.push(super::with_reason(&state.to_string().replace('_', " "), Some(reason)))
+            }
             Entry::Stretch(_) | Entry::Results { .. } | Entry::Note { .. } => {}
         }
     }

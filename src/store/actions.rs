@@ -123,12 +123,11 @@ impl Tx {
         Ok(None)
     }
 
-    /// The actions that were proposed in the same step as this one and need approval too, in order.
-    pub async fn proposed_with(&mut self, action: &Action) -> Result<Vec<Action>> {
-        let sql = "select * from action where lane = $1 and state = 'proposed' and task = $2 and created_at = $3 and id > $4
-                   order by id";
-        let others = sqlx::query_as(sql).bind(&action.lane).bind(action.origin.task).bind(action.created_at);
-        Ok(others.bind(action.id).fetch_all(self.db()).await?)
+    /// The actions in its lane that its task proposed in the same step, in order.
+    pub async fn step_of(&mut self, action: &Action) -> Result<Vec<Action>> {
+        let sql = "select * from action where task = $1 and lane = $2 and created_at = $3 order by id";
+        let step = sqlx::query_as(sql).bind(action.origin.task).bind(&action.lane).bind(action.created_at);
+        Ok(step.fetch_all(self.db()).await?)
     }
 
     /// The lanes in which an agent has work queued.

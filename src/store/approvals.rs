@@ -121,6 +121,12 @@ impl Tx {
         Ok(sqlx::query_scalar(sql).bind(card).bind(person).fetch_optional(self.db()).await?)
     }
 
+    /// The requests in a person's copy of a card.
+    pub async fn requested_by(&mut self, card: &str, person: &str) -> Result<Vec<ApprovalId>> {
+        let sql = "select unnest(approvals) from request where card = $1 and person = $2";
+        Ok(sqlx::query_scalar(sql).bind(card).bind(person).fetch_all(self.db()).await?)
+    }
+
     /// The people to whom any of these tokens was sent for this approval.
     pub async fn token_holders(&mut self, tokens: &[String], approval: ApprovalId) -> Result<Vec<String>> {
         let sql = "select person from request where token in (select lower(unnest($1::text[]))) and $2 = any(approvals)";

@@ -152,7 +152,7 @@ impl Tx {
 
     /// What the channel needs in order to answer the last message that Steward took up there.
     pub async fn last_reference(&mut self, place: &Place) -> Result<Option<Value>> {
-        let sql = "select reference from event where place = $1 and reference is not null and skipped is null
+        let sql = "select reference from event where place = $1 and reference is not null and addressed and skipped is null
                    order by id desc limit 1";
         Ok(sqlx::query_scalar(sql).bind(place.as_str()).fetch_optional(self.db()).await?)
     }

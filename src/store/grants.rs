@@ -10,16 +10,15 @@ use crate::domain::grant::{Grant, Rule};
 use crate::domain::id::{ActionId, GrantId};
 
 impl Tx {
-    /// The live grants of an actor and its roles.
+    /// The grants of an actor and its roles that have not ended.
     pub async fn grants(&mut self, actor: &str) -> Result<Vec<Grant>> {
         let titles: Vec<_> = self.team.titles(actor).map(String::from).collect();
-        let sql = r#"select * from "grant" where holder = any($1) and ended_at is null and not revoked order by id"#;
+        let sql = r#"select * from "grant" where holder = any($1) and ended_at is null order by id"#;
         Ok(sqlx::query_as(sql).bind(titles).fetch_all(self.db()).await?)
     }
 
     pub async fn all_grants(&mut self, most: i64) -> Result<Vec<Grant>> {
-        let sql =
-            r#"select * from "grant" where ended_at is null and not revoked order by holder, id limit $1"#;
+        let sql = r#"select * from "grant" where ended_at is null order by holder, id limit $1"#;
         Ok(sqlx::query_as(sql).bind(most).fetch_all(self.db()).await?)
     }
 

@@ -95,13 +95,17 @@ impl Tx {
         Ok((part(true).unwrap_or_default(), part(false).unwrap_or_default()))
     }
 
-    pub async fn raises(&mut self, scope: &str, since: DateTime<Utc>) -> Result<i64> {
-        let sql = "select count(*) from raise where scope = $1 and at > $2";
-        Ok(sqlx::query_scalar(sql).bind(scope).bind(since).fetch_one(self.db()).await?)
+    pub async fn raises(&mut self, scope: &str, unit: &str, since: DateTime<Utc>) -> Result<i64> {
+        let sql = "select count(*) from raise where scope = $1 and unit = $2 and at > $3";
+        Ok(sqlx::query_scalar(sql).bind(scope).bind(unit).bind(since).fetch_one(self.db()).await?)
     }
 
-    pub async fn insert_raise(&mut self, scope: &str) -> Result<()> {
-        sqlx::query("insert into raise (scope) values ($1)").bind(scope).execute(self.db()).await?;
+    pub async fn insert_raise(&mut self, scope: &str, unit: &str) -> Result<()> {
+        sqlx::query("insert into raise (scope, unit) values ($1, $2)")
+            .bind(scope)
+            .bind(unit)
+            .execute(self.db())
+            .await?;
         Ok(())
     }
 

@@ -95,10 +95,10 @@ impl Tx {
         Ok(sqlx::query_as(sql).bind(place.as_str()).fetch_all(self.db()).await?)
     }
 
-    /// When something will next be done for the place with no help from a person or a timer, if ever.
+    /// When something will next be done for these places with no help from a person or a timer, if ever.
     /// An action that is long overdue is held up, and counts as far off.
     /// It is one statement, so that work which passes from a task to an action and back is never missed.
-    pub async fn activity_at(&mut self, place: &Place) -> Result<Option<DateTime<Utc>>> {
+    pub async fn activity_at(&mut self, places: &[&Place]) -> Result<Option<DateTime<Utc>>> {
         let agents: Vec<_> = self
             .team
             .agents()
@@ -106,14 +106,18 @@ impl Tx {
             .map(|agent| agent.name.clone())
             .collect();
         let sql = "select min(at) from (
-                       select ready_at from task where place = $1 and agent = any($2)
+                       select ready_at from task where place = any($1) and agent = any($2)
                        union all
                        select case when state in ('proposed', 'ready') and greatest(due_at, updated_at) < clock() - interval '30s'
                                    then clock() + interval '1 day' else due_at end
-                       from action where place = $1
+                       from action where place = any($1)
                        and (state in ('proposed', 'ready', 'sent') or verification = 'checking' and looks = 0)
                    ) as next (at)";
-        Ok(sqlx::query_scalar(sql).bind(place.as_str()).bind(agents).fetch_one(self.db()).await?)
+        Ok(sqlx::query_scalar(sql)
+            .bind(places.iter().map(|place| place.as_str()).collect::<Vec<_>>())
+            .bind(agents)
+            .fetch_one(self.db())
+            .await?)
     }
 
     /// Those that are working, waiting or paused, or are about to wake.

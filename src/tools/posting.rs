@@ -45,6 +45,10 @@ impl Posting {
     fn post(&self, args: &Value, speaker: Option<&str>) -> Result<Post, Fault> {
         let Args { place, text } = parse_args(args)?;
         let rest = place.strip_prefix(self.channel).and_then(|rest| rest.strip_prefix(':')).unwrap_or(&place);
+        // The gate rules on this spelling, so the channel must not read it as another.
+        if rest.contains(char::is_whitespace) || rest.to_lowercase().starts_with(self.channel) {
+            return Err(Fault::Refused(format!("`{place}` is not a place; write it as events do")));
+        }
         Ok(Post { speaker: speaker.map(String::from), ..Post::new(Place::new(self.channel, rest), text) })
     }
 }

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use steward_api::{
-    Attempt, Call, Fault, Place, Post, Preview, Receipt, Recovery, Risk, Seen, Sign, Spec, Tool, Voice,
+    Attempt, Call, Card, Fault, Place, Post, Preview, Receipt, Recovery, Risk, Seen, Sign, Spec, Tool, Voice,
     parse_args,
 };
 
@@ -82,6 +82,9 @@ struct Speech {
 impl Speech {
     fn post(&self, call: &Call) -> Result<Post, Fault> {
         let mut post = Post { replaces: self.sealed.replaces.clone(), ..parse_args(&call.args)? };
+        // Several requests in one message are a card only so that mail can carry their token.
+        let is_bundle = |card: &mut Card| card.choices.is_empty() && self.sealed.token.is_some();
+        post.card.take_if(|card| is_bundle(card) && self.voice.manners().edits);
         post.card.iter_mut().for_each(|card| card.token.clone_from(&self.sealed.token));
         Ok(post)
     }

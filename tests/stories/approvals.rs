@@ -47,6 +47,11 @@ async fn edited_text_never_decides() {
 
     assert_has(&acme.thread().await, "Nothing was decided about A-1: edited text never decides");
     assert_eq!(acme.count("approval where state = 'open'").await, 1);
+
+    let old = acme.comment("dana-w", "Another remark.").await;
+    acme.github.edit("dana-w", old, "@steward retire release").await;
+    acme.catch_up().await;
+    assert_has(&acme.thread().await, "Nothing was done: edited text never decides");
 }
 
 #[tokio::test]
@@ -171,6 +176,7 @@ async fn a_conditional_reply_decides_nothing_and_goes_to_the_agent_in_private() 
 
     assert_has(&acme.mail.next("dana").await.text, "Nothing was decided");
     assert_has(&acme.mail.next("dana").await.text, "The checks have not finished.");
+    assert_has(&acme.model.last().text(), "> release asks for your approval (A-1).");
     assert_lacks(&acme.thread().await, "checks");
     assert_eq!(acme.count("approval where state = 'open'").await, 1);
     expect![[r#"

@@ -39,7 +39,28 @@ async fn a_gift_is_no_more_than_its_giver_holds_and_ends_with_all_beneath_it() {
 
     assert_eq!(acme.web.requests(), ["POST /staging/a", "POST /staging/b"]);
     assert_has(&acme.model.last().news(), "would pass its limit of 2/day");
-    expect![[""]].assert_eq(&acme.thread().await);
+    expect![[r#"
+        erin: @steward grant release http.post
+        steward[bot]: erin holds no grant that covers `allow http.post`, and nobody gives what they do not hold.
+        dana-w: @steward grant erin http.post on WEB/production
+        steward[bot]: dana holds no grant that covers `allow http.post on WEB/production`, and nobody gives what they do not hold.
+        dana-w: @steward grant erin http.post for 7d
+        steward[bot]: G-2 gives erin: `allow http.post on WEB/staging`, within what G-1 allows dana, until TIME.
+        erin: @steward grant release http.post limit 10/day
+        steward[bot]: G-3 gives release: `allow http.post on WEB/staging limit 10/day`, within what G-2 allows erin.
+        bob: @steward deploy
+        steward[bot]: **release**
+            Two of four.
+        bob: @steward grants
+        steward[bot]: **Grants**
+            - G-1 (dana.md:6) to dana: `allow http.post on WEB/staging limit 2/day`, dana has used 2
+            - G-2 to erin: `allow http.post on WEB/staging`, given by dana, out of G-1, until TIME, erin has used 2
+            - G-3 to release: `allow http.post on WEB/staging limit 10/day`, given by erin, out of G-2, release has used 2
+        bob: @steward revoke G-2
+        steward[bot]: That is not permitted: no grant lets github:bob use grant.revoke on erin.
+        dana-w: @steward revoke G-2
+        steward[bot]: Revoked G-2, G-3.
+    "#]].assert_eq(&acme.thread().await);
     assert_eq!(acme.json("grants release").await, json!([]));
 }
 
@@ -69,9 +90,9 @@ async fn explain_can_gives_the_ruling_and_its_line() {
     let mut told = String::new();
     for words in [
         "http.get https://a.example",
-        "http.post https://prod.example/x",
-        "http_post x --args {\"body\":4}",
-        "http.post x --args {\"body\":1} --tainted",
+        "http.post HTTPS://Prod.Example:443/x",
+        "http_post https://a.example --args {\"body\":4}",
+        "http.post https://a.example --args {\"body\":1} --tainted",
         "agent.pause sre",
     ] {
         told.push_str(&world.cli(&format!("explain can sre {words}")).await);
@@ -337,4 +358,54 @@ async fn configuration_can_trust_a_site() {
         .calls("http_post", post(&world, "/restart"));
     world.model.says("Done.");
     assert_eq!(world.chat("go").await, "sre: Done.\n");
+}
+
+#[tokio::test]
+async fn a_write_that_needs_no_approval_does_not_overtake_one_that_does() {
+    let world = World::new().await;
+    world.define(
+        "sre",
+        &format!("grants: [allow: http.post, {{ ask: http.post, scope: '{}' }}]", world.web.url("/merge")),
+    );
+    for answer in ["deny A-1", "approve A-2"] {
+        world
+            .model
+            .answers(calls(&["/merge", "/deploy"].map(|path| ("http_post", post(&world, path)))))
+            .says("");
+        world.chat("release").await;
+        assert_eq!(world.web.requests(), [""; 0]);
+        world.chat(answer).await;
+    }
+    assert_eq!(world.web.requests(), ["POST /merge", "POST /deploy"]);
+}
+
+#[tokio::test]
+async fn a_revoked_grant_restricts_no_less_than_before() {
+    let world = World::new().await;
+    world.define(
+        "sre",
+        "grants:\n- allow: http.*\n- { allow: http.post, limit: 20/day, otherwise: ask }\n- ask: http.get",
+    );
+    for grant in ["G-2", "G-3"] {
+        world.cli(&format!("revoke {grant}")).await;
+    }
+    world
+        .model
+        .calls("http_get", json!({ "url": world.web.url("/page") }))
+        .calls("http_post", post(&world, "/restart"));
+    assert_has(&world.chat("go").await, "asks for your approval (A-1)");
+    assert_has(&world.model.last().news(), "was revoked");
+    assert_eq!(world.web.requests(), [""; 0]);
+}
+
+#[tokio::test]
+async fn a_report_that_an_agent_reads_keeps_its_audience() {
+    let world = World::new().await;
+    world.configure("[places]\n'terminal:operator' = 'team'");
+    world.define("sre", "on: { event: webhook.alerts, post_to: 'terminal:operator' }\ngrants: { allow: [report.grants, http.post] }");
+    world.model.calls("report_grants", json!({})).calls("http_post", post(&world, "/paste"));
+    world.start().await;
+    world.alert("1", json!({})).await;
+    world.until("approval").await;
+    assert_has(&world.model.last().news(), "allow report.grants, http.post");
 }

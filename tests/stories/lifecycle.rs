@@ -142,7 +142,24 @@ async fn an_agent_in_shadow_leaves_no_trace_until_a_person_approves_a_draft() {
     let draft = acme.action("tool = 'github.label'").await;
     acme.model.follows(|_| words(""));
     acme.comment("erin", &format!("@steward shadow approve {draft}")).await;
-    assert!(acme.github.labels(acme.pull.number).await.is_empty());
+    assert_eq!(acme.count("action where drafted").await, 0);
     acme.comment("dana-w", &format!("@steward shadow approve {draft}")).await;
+    acme.mail.reply("dana", &acme.mail.next("dana").await, "Approve").await;
+    acme.until("action where tool = 'github.label' and verification = 'verified'").await;
     assert_eq!(acme.github.labels(acme.pull.number).await, ["feature"]);
+}
+
+#[tokio::test]
+async fn a_pause_throws_away_the_turn_in_flight() {
+    let world = World::new().await;
+    world.define("sre", "on: webhook.alerts\ngrants: { allow: agent.resume }");
+    world.model.calls("agent_resume", json!({ "agent": "sre" }));
+    world.model.hold();
+    world.start().await;
+    world.alert("1", json!({})).await;
+    world.model.asked(1).await;
+    world.cli("pause sre").await;
+    world.model.release();
+    world.settle().await;
+    assert_eq!(world.json("status").await["agents"][0]["state"], "paused");
 }

@@ -243,3 +243,38 @@ async fn an_agent_keeps_a_support_inbox_and_has_its_replies_approved() {
     acme.until("task where reason = 'Answered.'").await;
     assert_eq!(acme.mail.inbox("mallory").await.len(), 1);
 }
+
+#[tokio::test]
+async fn a_reply_to_a_question_answers_it_with_its_files_even_if_it_reads_like_a_command() {
+    let acme = Acme::new().await;
+    acme.define("release", "on: webhook.alerts\ngrants: { allow: person.ask }");
+    acme.start().await;
+    acme.model
+        .calls("person_ask", json!({ "person": "dana", "text": "Continue or stop?" }))
+        .says("Stopping.");
+    acme.alert("1", json!({})).await;
+    acme.mail
+        .reply("dana", &acme.mail.next("dana").await, "stop")
+        .attach("why.txt", "text/plain", b"too risky")
+        .await;
+    acme.until("task where reason = 'Stopping.'").await;
+    assert_has(&acme.model.last().news(), r#""answer":"stop""#);
+    assert_has(&acme.model.last().news(), "too risky");
+}
+
+#[tokio::test]
+async fn a_private_question_is_not_put_in_a_public_thread_for_want_of_another_way() {
+    let acme = Acme::new().await;
+    acme.define("release", "on: mention\ngrants: { allow: [person.ask, email.search] }");
+    acme.mail.write("erin", "My salary", "Between us.").await;
+    acme.define("frank", "kind: person\nroles: maintainer");
+    acme.start().await;
+    acme.model
+        .calls("email_search", json!({}))
+        .calls("person_ask", json!({ "person": "frank", "text": "About that salary?" }));
+    acme.comment("bob", "@steward find out").await;
+    acme.cli("approve A-1").await;
+    acme.until("action where state = 'pending'").await;
+    assert_lacks(&acme.thread().await, "salary");
+    assert_has(&acme.operator_heard().await, "> About that salary?");
+}

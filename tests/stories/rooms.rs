@@ -6,6 +6,7 @@ use serde_json::json;
 use super::acme::Acme;
 use crate::support::discord::Discord;
 use crate::support::matrix::Matrix;
+use crate::support::model::calls;
 use crate::support::world::World;
 use crate::support::{assert_has, assert_lacks, eventually};
 
@@ -116,7 +117,7 @@ async fn one_channel_being_down_stops_no_other_and_its_posts_then_go_out_in_orde
     world.configure(&discord.config());
     world.define(
         "sre",
-        &format!("on: [mention, {{ event: webhook.alerts, post_to: '{}' }}]", channel.place()),
+        &format!("on: [mention, {{ event: webhook.alerts, post_to: '{}' }}]\ngrants: {{ allow: [discord.post, http.post] }}", channel.place()),
     );
     world.start().await;
     discord.go_down().await;
@@ -125,14 +126,23 @@ async fn one_channel_being_down_stops_no_other_and_its_posts_then_go_out_in_orde
         world.alert(word, json!({})).await;
         world.until(&format!("action where args ->> 'text' = '{word}'")).await;
     }
+    // Nor does it hold up the other writes of a task that posts there.
+    let post = ("discord_post", json!({ "place": channel.place(), "text": "fourth" }));
+    world
+        .model
+        .answers(calls(&[post, ("http_post", json!({ "url": world.web.url("/restart"), "body": "" }))]));
+    world.alert("fourth", json!({})).await;
+    world.web.received(1).await;
     world.model.says("Still here.");
     assert_eq!(world.chat("hello").await, "sre: Still here.\n");
 
+    world.model.says("");
     discord.come_back();
     world.advance("2m").await;
-    discord.post_saying(&channel, "third").await;
+    discord.post_saying(&channel, "fourth").await;
+    world.until("(select from task where state = 'converged' offset 4) as all_five").await;
     let posts = discord.posts(&channel);
-    assert!(posts.len() == 3 && posts[0].content.contains("first") && posts[1].content.contains("second"));
+    assert!(posts.len() == 4 && posts[0].content.contains("first") && posts[1].content.contains("second"));
 }
 
 #[tokio::test]

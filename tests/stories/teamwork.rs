@@ -122,3 +122,17 @@ async fn two_agents_cannot_wake_each_other_for_ever() {
         assert!(world.model.requests().len() < 30);
     }
 }
+
+#[tokio::test]
+async fn whoever_waits_for_an_agent_that_is_removed_is_told() {
+    let world = World::new().await;
+    world.define("lead", "on: mention\ngrants: { allow: agent.ask }");
+    world.define("scout", "description: Looks.");
+    world.start().await;
+    world.model.calls("agent_ask", json!({ "agent": "scout", "request": "Look." }));
+    world.model.calls("wait", json!({})).calls("wait", json!({ "until": "in 2h" })).says("Scout is gone.");
+    world.chat("go").await;
+    assert_has(&world.model.last().news(), "no event from outside reaches this task");
+    world.edit(|| std::fs::remove_file(world.path("agents/scout.md")).unwrap()).await;
+    world.until("task where reason = 'Scout is gone.'").await;
+}

@@ -27,7 +27,7 @@ pub fn unique(prefix: &str) -> String {
 
 /// Polls until `probe` finds something. The limit only keeps a broken test from hanging.
 pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {
-    let limit = Instant::now() + Duration::from_secs(25);
+    let limit = Instant::now() + Duration::from_secs(60);
     loop {
         if let Some(found) = probe().await {
             return found;

@@ -195,7 +195,16 @@ impl Session {
             }
             return Ok(room);
         }
-        let Name::Person(person) = name else { return Ok(self.rooms(name).await?.remove(0)) };
+        let Name::Person(person) = name else {
+            let room = self.rooms(name).await?.remove(0);
+            // The gate has ruled on this spelling, so no other may lead to the same room.
+            return match self.name_of(&room).await? {
+                known if known != *name && asked.is_none() => {
+                    Err(Fault::Refused(format!("{name} is known as {known}: post there")))
+                }
+                _ => Ok(room),
+            };
+        };
         if *person == self.settings.user {
             return Err(Fault::Refused(format!("{person} is Steward's own account")));
         }

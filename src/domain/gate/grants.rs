@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use steward_api::Risk;
 
 use super::{Facts, birthright};
-use crate::domain::action::Proposal;
+use crate::domain::action::{Proposal, RAISE};
 use crate::domain::grant::{Effect, Grant, Rule};
 use crate::domain::pattern::in_scope;
 use crate::domain::team::Team;
@@ -45,7 +45,9 @@ pub(super) fn find<'a>(
 ) -> Result<Chain<'a>, String> {
     let case = Case { facts, call, resource };
     let (mut chains, mut near_miss) = (Vec::new(), None);
-    for grant in held(&facts.team, &facts.grants, actor).filter(|grant| !grant.is_standing()) {
+    for grant in
+        held(&facts.team, &facts.grants, actor).filter(|grant| !grant.is_standing() && call.tool != RAISE)
+    {
         match case.chain(grant, actor) {
             Ok(chain) => chains.push(chain),
             Err(miss) => near_miss = near_miss.or(miss),
@@ -83,7 +85,12 @@ pub(super) fn find<'a>(
 
 /// Whether any call of this tool could get past the gate, so that it is worth showing to a model.
 pub fn could_allow(team: &Team, grants: &[Grant], actor: &str, tool: &str, risk: Risk) -> bool {
-    let naming = || held(team, grants, actor).map(|grant| &grant.rule).filter(|rule| names(rule, tool, risk));
+    let naming = || {
+        held(team, grants, actor)
+            .filter(|it| it.is_live())
+            .map(|grant| &grant.rule)
+            .filter(|rule| names(rule, tool, risk))
+    };
     let always = |rule: &Rule| {
         rule.scope.is_empty() && rule.condition.is_none() && rule.until.is_none() && rule.hours.is_none()
     };
@@ -160,7 +167,10 @@ impl<'a> Case<'a, '_> {
 
     /// Turns an ask into an allow if enough people have approved the like of it for this actor.
     fn with_standing_approval(&self, mut finding: Finding<'a>, actor: &'a str) -> Chain<'a> {
-        let asking = finding.grant.filter(|_| finding.effect == Effect::Ask).map(|grant| grant.id);
+        // Where a caution would ask as well, those whom the grant names are asked after all.
+        let is_plain = self.facts.origin.tainted_by.is_none() && self.facts.wider.is_empty();
+        let asking =
+            finding.grant.filter(|_| finding.effect == Effect::Ask && is_plain).map(|grant| grant.id);
         let suffices = |standing: &&Grant| {
             let is_for_this = standing.is_standing() && standing.holder == actor && standing.parent == asking;
             is_for_this && super::need(self.facts, &finding).is_met(&self.facts.team, &standing.approvers)
@@ -199,12 +209,14 @@ impl<'a> Case<'a, '_> {
             Err(error) => Some(format!("the `sum` of {cited} failed: {error}")),
         });
 
+        let used_up = grant.revoked.then(|| format!("{cited} was revoked")).or(used_up);
+
         let (effect, why) = match (unmet, used_up, rule.effect) {
             (None, None, Effect::Allow) => (Effect::Allow, format!("{cited} allows it")),
             (None, None, Effect::Ask) => (Effect::Ask, format!("{cited} says to ask")),
             (None, _, Effect::Deny) => (Effect::Deny, format!("{cited} denies it")),
             (Some(_), _, Effect::Deny) => return Err(None),
-            // An ask that is used up must not give way to a wider allow.
+            // An ask that is used up or revoked must not give way to a wider allow.
             (None, Some(why), Effect::Ask) => (Effect::Deny, why),
             (Some(why), ..) | (None, Some(why), _) => (rule.otherwise.ok_or_else(|| Some(why.clone()))?, why),
         };

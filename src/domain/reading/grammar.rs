@@ -28,7 +28,7 @@ pub const USAGE: [(&str, &str); 27] = [
     ("pause AGENT|all", "hold its work; its events wait"),
     ("resume AGENT|all [--skip]", "let it go on, perhaps without the events that waited"),
     ("retire AGENT", "end its grants and its work"),
-    ("shadow AGENT | shadow approve X-9", "what it would have done, or let it do one such thing"),
+    ("shadow AGENT | shadow approve X-9", "what it would have done, or make a request of one such thing"),
     (
         "grant WHO TOOL [on SCOPE] [for 7d|until DATE] [limit 20/day] [hours 9-17] [if CEL]",
         "give part of your authority",
