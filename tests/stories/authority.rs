@@ -226,7 +226,7 @@ async fn the_asks_of_one_step_are_an_ordered_list_approved_whole_or_by_item() {
         }
         ```
 
-        Answer `approve A-1` or `deny A-1`.
+        Say `approve A-1` or `deny A-1`.
         steward: A-2 was approved by operator.
         A-3 was approved by operator.
         A-4 was approved by operator.

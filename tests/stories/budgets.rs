@@ -23,13 +23,13 @@ async fn a_budget_warns_pauses_and_asks_its_manager_for_more() {
         helper: Done.
         helper: Done.
         helper: Done.
-        steward: 4 steps of the budget of 5 steps in 1day for agent helper is used.
+        steward: The budget of 5 steps/day for agent helper is 80% used.
         helper: Done.
         helper: Done.
         steward: helper has reached a budget. Nothing is lost: T-1 will go on when there is room again.
         steward: helper asks for your approval (A-1).
 
-        allow the budget of 5 steps in 1day for agent helper once more
+        allow the budget of 5 steps/day for agent helper once more
 
         helper says:
 
@@ -39,14 +39,16 @@ async fn a_budget_warns_pauses_and_asks_its_manager_for_more() {
 
         ```
         budget.raise {
+          "unit": "steps",
           "scope": "agent helper",
-          "budget": "5 steps in 1day for agent helper"
+          "budget": "5 steps/day for agent helper"
         }
         ```
 
-        Answer `approve A-1` or `deny A-1`.
+        Say `approve A-1` or `deny A-1`.
         steward: A-1 was approved by operator.
-        steward: A-1 was approved by operator.
+        steward: The budget for agent helper may be spent once more.
+        helper: Done.
     "#]]
     .assert_eq(&world.tidy(&ran.out));
     let usage = world.json("usage").await;

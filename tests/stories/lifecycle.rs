@@ -55,12 +55,12 @@ async fn a_manager_takes_a_task_over_and_hands_it_back_with_a_summary_each_way()
         steward[bot]: That is not permitted: no grant lets erin use task.takeover on release.
         dana-w: @steward takeover T-1
         steward[bot]: T-1 is yours until `handback T-1`; release does nothing there. X-n will not run.
-            T-1 release in `github:acme/api#1` is taken over: taken over by dana
+            T-1 release in `github:acme/api#1` is taken over by dana
             **History**
             - TIME github:bob wrote `@steward merge this`
             - `openai/scripted` (definition 4)
               - X-n release's `github.merge` on `acme/api#1` was cancelled: taken over by dana
-            - taken_over: taken over by dana
+            - taken over by dana
         dana-w: I am fixing the migration myself.
         bob: @steward any news?
         dana-w: @steward handback T-1: only the docs are left
@@ -135,7 +135,7 @@ async fn an_agent_in_shadow_leaves_no_trace_until_a_person_approves_a_draft() {
         - X-n `github.label` on `acme/api#1`: `{"add":["feature"],"repo":"acme/api","number":1}`
           - then erin (github.issue_comment.created): `This is a feature, not a fix.`
 
-        `shadow approve X-n` lets it do one of them.
+        `shadow approve X-n` turns one of them into a request.
     "#]]
     .assert_eq(&acme.tidy(&acme.cli("shadow release").await));
 

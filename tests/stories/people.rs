@@ -145,6 +145,7 @@ async fn an_agent_asks_a_person_and_sleeps_until_they_answer_from_another_channe
         steward[bot]: **docs**
             I will document it.
         bob: @steward release: which version is this?
+        steward[bot]: release has asked dana, and waits for the answer (X-n).
         erin: @steward answer X-n surely 1.9
         steward[bot]: X-n is for dana to answer.
         dana-w: @steward inbox
@@ -178,7 +179,7 @@ async fn a_task_for_a_person_is_reported_done_or_lapses() {
 
         Answer when it is done. Your words may be repeated in `terminal:chat`.
 
-        Answer `answer X-n TEXT`.
+        Say `answer X-n TEXT`.
         steward: Thank you. helper has your answer to X-n.
         helper: Thank you.
         steward: helper hands you a task (X-n):
@@ -187,7 +188,7 @@ async fn a_task_for_a_person_is_reported_done_or_lapses() {
 
         Answer when it is done. Your words may be repeated in `terminal:chat`.
 
-        Answer `answer X-n TEXT`.
+        Say `answer X-n TEXT`.
     "#]]
     .assert_eq(&world.chat("see to the key\nanswer X-1 Done, it is in the vault.\nagain").await);
     world.start().await;

@@ -55,7 +55,7 @@ async fn a_pipe_reads_like_a_conversation() {
         }
         ```
 
-        Answer `approve A-1` or `deny A-1`.
+        Say `approve A-1` or `deny A-1`.
         steward: **To approve or deny**
         - A-1 helper asks operator: POST to `WEB/deploy`
         steward: A-1 was approved by operator.

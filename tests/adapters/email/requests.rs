@@ -137,7 +137,7 @@ async fn a_request_that_nobody_could_answer_is_not_sent() {
 #[tokio::test]
 async fn a_question_is_answered_by_a_plain_reply() {
     let (mail, bot) = Bot::start("").await;
-    let card = Some(Card { id: "X-9".into(), choices: vec![], token: Some(TOKEN.into()) });
+    let card = Some(Card { id: "X-9".into(), choices: vec![], token: None });
     bot.post(&Post { card, ..notice(&mail.address("dana"), "Which version for [A-17]?") }).await.unwrap();
     let letter = mail.next("dana").await;
     assert_eq!(letter.subject, "Which version for? [X-9]");
