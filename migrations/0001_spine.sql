@@ -196,6 +196,8 @@ create table task (
     audience   jsonb not null,
     tainted_by text,
     ready_at   timestamptz,
+    -- The job that is taking a step in it, for an agent that takes several at once.
+    lease      bigint,
     priority   smallint not null default 0,
     updated_at timestamptz not null default clock(),
     -- The present wake-up.

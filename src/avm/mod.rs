@@ -44,8 +44,9 @@ impl Avm {
     pub async fn step(&self, job: &Job, shutdown: &CancellationToken) -> Result<()> {
         let mut tx = self.ledger.store.begin_for(job, "step.perceive").await?;
         let team = tx.team.clone();
+        let name = job.key.split('#').next().unwrap_or_default();
         // The work of an agent that is suspended or paused keeps until it is back.
-        let Some(agent) = team.agent(&job.key).filter(|agent| team.hold(&agent.name).is_none()) else {
+        let Some(agent) = team.agent(name).filter(|agent| team.hold(&agent.name).is_none()) else {
             return Ok(());
         };
         let Some(task) = tx.next_task(&agent.name).await? else {
@@ -57,6 +58,7 @@ impl Avm {
         let Some(reservation) = work.prepare(self).await? else { return work.finish().await };
         let Work { mut tx, task, history, .. } = work;
         tx.save_task(&task).await?;
+        tx.occupy(task.id, Some(job)).await?;
         tx.commit().await?;
 
         let answer = tokio::select! {
@@ -68,6 +70,7 @@ impl Avm {
         // What the call cost is settled even if its turn is thrown away.
         let mut tx = self.ledger.store.begin_for(job, "step.act").await?;
         let now = tx.lock_task(task.id).await?;
+        tx.occupy(task.id, None).await?;
         self.models.settle(&mut tx, reservation, answer.as_ref()).await?;
         self.ledger.warn_of_budgets(&mut tx, &now).await?;
         let Some(answer) =

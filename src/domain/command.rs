@@ -22,6 +22,9 @@ pub enum Command {
     /// Show what is running, waiting or in doubt.
     #[serde(rename = "report.status")]
     Status { agent: Option<String> },
+    /// List the agents.
+    #[serde(rename = "report.agents")]
+    Agents {},
     /// Show what waits for you.
     #[serde(rename = "report.inbox")]
     Inbox {},

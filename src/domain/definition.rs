@@ -1,6 +1,7 @@
 //! One Markdown file: an agent, a person or a role.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU8;
 
 use chrono_tz::Tz;
 use serde::{Deserialize, Serialize};
@@ -58,6 +59,7 @@ pub struct Definition {
     #[serde(deserialize_with = "one_or_many")]
     grants: Vec<WrittenRule>,
     pub budget: Budget,
+    concurrency: Option<NonZeroU8>,
     #[serde(deserialize_with = "written::name")]
     pub project: Option<String>,
     #[serde(deserialize_with = "written::word")]
@@ -139,6 +141,11 @@ impl Definition {
     /// In order of preference.
     pub fn models(&self) -> Vec<&str> {
         if self.model.is_empty() { vec!["default"] } else { self.model.iter().map(String::as_str).collect() }
+    }
+
+    /// How many of its tasks may be taking a step at once.
+    pub fn concurrency(&self) -> u8 {
+        self.concurrency.map_or(1, u8::from)
     }
 
     pub fn autonomy(&self) -> Risk {

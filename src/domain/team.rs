@@ -136,6 +136,10 @@ impl Team {
         holds.max_by_key(|hold| hold.retired).filter(|_| self.agent(agent).is_some())
     }
 
+    pub fn state(&self, agent: &str) -> &'static str {
+        self.hold(agent).map_or("active", |hold| if hold.retired { "retired" } else { "paused" })
+    }
+
     pub fn is_retired(&self, agent: &str) -> bool {
         self.hold(agent).is_some_and(|hold| hold.retired)
     }

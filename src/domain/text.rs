@@ -88,8 +88,9 @@ fn is_hidden(c: char) -> bool {
             | '\u{feff}'
             | '\u{ffa0}'
     );
-    let ranges = matches!(c, '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{206f}' | '\u{fe00}'..='\u{fe0e}' | '\u{e0000}'..='\u{e0fff}');
-    formats || ranges || (c.is_control() && !"\n\r\t".contains(c))
+    let ranges = matches!(c, '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{206f}');
+    let selectors_and_tags = matches!(c, '\u{fe00}'..='\u{fe0e}' | '\u{e0000}'..='\u{e0fff}');
+    formats || ranges || selectors_and_tags || (c.is_control() && !"\n\r\t".contains(c))
 }
 
 /// The text as people see it: without HTML comments or invisible characters. A single joiner stays after a

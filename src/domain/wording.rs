@@ -225,7 +225,7 @@ pub fn went_wrong(action: &Action) -> String {
 
 pub fn nobody_listens(named: Option<&str>, at_terminal: bool) -> String {
     match named {
-        None if at_terminal => "Which agent is this for? Start with `NAME:`, or run `steward chat NAME`. `status` lists them.".into(),
+        None if at_terminal => "Which agent is this for? Start with `NAME:`, or run `steward chat NAME`. `agents` lists them.".into(),
         Some(agent) => format!("{agent} does not listen here: it is retired, or has no `mention` interest that covers this place."),
         None => "No agent listens here: none has a `mention` interest that covers this place. `help` lists what I can do without one.".into(),
     }

@@ -103,6 +103,7 @@ impl Ledger {
         match command {
             Command::Help {} => Ok(Ok((wording::help(), json!({ "help": wording::help() })))),
             Command::Status { agent } => report::status(tx, &viewer, agent.as_deref()).await,
+            Command::Agents {} => Ok(report::agents(&tx.team)),
             Command::Inbox {} => report::inbox(tx, &viewer).await,
             Command::Why { subject } => report::why(tx, &viewer, subject).await,
             Command::Schedules {} => report::schedules(tx, &viewer).await,

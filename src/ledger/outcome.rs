@@ -108,7 +108,8 @@ impl Ledger {
             }
             _ => return Ok(()),
         };
-        tracing::warn!(action = %action.id, tool = action.call.tool, "{}: {}", wording::standing(action), action.note.as_deref().unwrap_or_default());
+        let why = action.note.as_deref().unwrap_or_default();
+        tracing::warn!(action = %action.id, tool = action.call.tool, "{}: {why}", wording::standing(action));
         let notice = notice.at_most(1, format!("trouble {} {}", action.id, action.state));
 
         let request = post.and_then(|post| post.card).zip(action.origin.addressee.as_deref());

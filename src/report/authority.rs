@@ -6,12 +6,26 @@ use serde_json::{Value, json};
 
 use super::{Viewer, section};
 use crate::domain::action::Done;
+use crate::domain::definition::Kind;
 use crate::domain::grant::Grant;
 use crate::domain::id::ActionId;
 use crate::domain::mistake::unknown;
+use crate::domain::team::Team;
 use crate::domain::text::code;
 use crate::domain::wording;
 use crate::store::Tx;
+
+pub fn agents(team: &Team) -> Done {
+    let (mut lines, mut data) = (Vec::new(), Vec::new());
+    for agent in team.all(Kind::Agent) {
+        let (name, description) = (&agent.name, &agent.definition.description);
+        let (state, manager) = (team.state(name), team.manager(name));
+        let purpose = description.as_ref().map(|text| format!(": {text}")).unwrap_or_default();
+        lines.push(format!("{name} ({state}, managed by {manager}){purpose}"));
+        data.push(json!({ "name": name, "state": state, "manager": manager, "description": description }));
+    }
+    Ok((section("Agents", lines).unwrap_or_else(|| "No agent is defined.".into()), Value::Array(data)))
+}
 
 pub async fn whoami(tx: &mut Tx, viewer: &Viewer) -> Result<Done> {
     let (team, me) = (tx.team.clone(), viewer.actor.as_str());

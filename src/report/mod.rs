@@ -11,7 +11,7 @@ use chrono_tz::Tz;
 use serde_json::{Value, json};
 use steward_api::{Audience, Place};
 
-pub use self::authority::{grants, whoami};
+pub use self::authority::{agents, grants, whoami};
 pub use self::schedules::schedules;
 pub use self::shadow::shadow;
 pub use self::status::{inbox, status};

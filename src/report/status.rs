@@ -67,10 +67,10 @@ pub async fn status(tx: &mut Tx, viewer: &Viewer, agent: Option<&str>) -> Result
         (!asleep.is_empty()).then(|| format!("Asleep: {}.", brief(&asleep.join(", ")))),
         agents.is_empty().then(|| "No agent is defined.".into()),
     ];
-    let agents = agents.iter().map(
-        |agent| { let state = team.hold(&agent.name).map_or("active", |hold| if hold.retired { "retired" } else { "paused" });
-        json!({ "name": agent.name, "state": state, "manager": team.manager(&agent.name), "version": agent.version }) },
-    );
+    let agents = agents.iter().map(|agent| {
+        let (state, manager) = (team.state(&agent.name), team.manager(&agent.name));
+        json!({ "name": agent.name, "state": state, "manager": manager, "version": agent.version })
+    });
     let data = json!({
         "nodes": nodes,
         "agents": agents.collect::<Value>(),

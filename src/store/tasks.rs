@@ -5,7 +5,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 use sqlx::types::Json;
 use steward_api::{Audience, Place};
 
-use super::{JobKind, Tx};
+use super::{Job, JobKind, Tx};
 use crate::domain::event::Event;
 use crate::domain::history::{Entry, History};
 use crate::domain::id::{ActionId, TaskId};
@@ -84,7 +84,11 @@ impl Tx {
     /// The agent's most pressing task that is ready, locked.
     pub async fn next_task(&mut self, agent: &str) -> Result<Option<Task>> {
         let sql = "select * from task where agent = $1 and ready_at <= clock()
+                   and not exists (select from job where lease = task.lease and node is not null)
                    order by priority desc, ready_at limit 1 for no key update";
+        // An agent's jobs choose in turn, so that each sees what the one before has occupied.
+        let turn = "select pg_advisory_xact_lock(hashtextextended($1, 2))";
+        sqlx::query(turn).bind(agent).execute(self.db()).await?;
         Ok(sqlx::query_as(sql).bind(agent).fetch_optional(self.db()).await?)
     }
 
@@ -139,8 +143,8 @@ impl Tx {
         sqlx::query(
             "update task set state = $2, reason = $3, audience = $4, tainted_by = $5, ready_at = $6, priority = $7,
                  wakeup = $8, cause = $9, depth = $10, requesters = $11, post_to = $12, answers = $13, steps = $14,
-                 setbacks = $15, woke_at = $16, requirements = $17, ended = $18, for_stranger = $19, burst = $20,
-                 burst_from = $21, tools = $22, budget = $23, updated_at = clock()
+                 setbacks = $15, woke_at = $16, requirements = $17, ended = $18, for_stranger = $19,
+                 burst = $20, burst_from = $21, tools = $22, budget = $23, updated_at = clock()
              where id = $1",
         )
         .bind(task.id)
@@ -157,7 +161,15 @@ impl Tx {
         .bind(task.post_to.as_str())
         .bind(task.answers)
         .bind(task.steps)
-        .bind(task.setbacks).bind(task.woke_at).bind(&task.requirements).bind(task.ended).bind(task.for_stranger).bind(task.burst).bind(task.burst_from).bind(&task.tools).bind(Json(&task.budget))
+        .bind(task.setbacks)
+        .bind(task.woke_at)
+        .bind(&task.requirements)
+        .bind(task.ended)
+        .bind(task.for_stranger)
+        .bind(task.burst)
+        .bind(task.burst_from)
+        .bind(&task.tools)
+        .bind(Json(&task.budget))
         .execute(self.db())
         .await?;
         Ok(())
@@ -167,22 +179,39 @@ impl Tx {
     pub async fn nudge(&mut self, task: TaskId, at: DateTime<Utc>, priority: Priority) -> Result<()> {
         let sql = "update task set ready_at = least(ready_at, $2), priority = greatest(priority, $3)
                    where id = $1 returning agent, priority";
-        let (agent, priority) =
+        let (agent, priority): (String, _) =
             sqlx::query_as(sql).bind(task).bind(at).bind(priority).fetch_one(self.db()).await?;
-        self.enqueue_with(JobKind::Step, agent, at, priority).await
+        self.enqueue_steps(&agent, at, priority).await
+    }
+
+    /// An agent has one job for each step that it may take at once: `NAME`, `NAME#1` and so on.
+    async fn enqueue_steps(&mut self, agent: &str, at: DateTime<Utc>, priority: Priority) -> Result<()> {
+        for lane in 0..self.team.agent(agent).map_or(1, |agent| agent.definition.concurrency()) {
+            let key = if lane == 0 { agent.into() } else { format!("{agent}#{lane}") };
+            self.enqueue_with(JobKind::Step, key, at, priority).await?;
+        }
+        Ok(())
+    }
+
+    /// Keeps the agent's other jobs out of a task while this one takes a step in it or, with none, lets them in.
+    pub async fn occupy(&mut self, task: TaskId, job: Option<&Job>) -> Result<()> {
+        let sql = "update task set lease = $2 where id = $1";
+        sqlx::query(sql).bind(task).bind(job.map(|job| job.lease)).execute(self.db()).await?;
+        Ok(())
     }
 
     /// Queues the agent again if any task of its own is or will be ready. It goes to the back of the
     /// line, so agents take turns however much each has to do.
     pub async fn requeue_agent(&mut self, agent: &str) -> Result<()> {
         let sql = "(select ready_at, priority from task where agent = $1 and ready_at <= clock()
+                    and not exists (select from job where lease = task.lease and node is not null)
                     order by priority desc, ready_at limit 1)
                    union all
                    (select ready_at, priority from task where agent = $1 and ready_at > clock()
                     order by ready_at limit 1)
                    limit 1";
         match sqlx::query_as(sql).bind(agent).fetch_optional(self.db()).await? {
-            Some((at, priority)) => self.enqueue_with(JobKind::Step, agent.into(), at, priority).await,
+            Some((at, priority)) => self.enqueue_steps(agent, at, priority).await,
             None => Ok(()),
         }
     }

@@ -161,5 +161,5 @@ async fn a_pause_throws_away_the_turn_in_flight() {
     world.cli("pause sre").await;
     world.model.release();
     world.settle().await;
-    assert_eq!(world.json("status").await["agents"][0]["state"], "paused");
+    assert_eq!(world.cli("agents").await, "**Agents**\n- sre (paused, managed by operator)\n");
 }

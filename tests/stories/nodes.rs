@@ -37,6 +37,24 @@ async fn an_agent_has_one_mind_across_nodes_and_each_effect_happens_once() {
 }
 
 #[tokio::test]
+async fn concurrency_lets_an_agent_think_in_that_many_tasks_and_in_each_only_once() {
+    let world = sre().await;
+    world.define("sre", "on: webhook.alerts\nconcurrency: 3\ngrants: { allow: http.post }");
+    world.model.hold();
+    for node in 0..2 {
+        world.start().await;
+        for alert in 0..5 {
+            world.alert(&format!("{node}-{alert}"), json!([node, alert])).await;
+        }
+    }
+    world.model.asked(3).await;
+    assert_eq!(world.model.requests().len(), 3);
+    world.model.release();
+    world.settle().await;
+    assert_eq!((world.web.requests().len(), world.model.requests().len()), (10, 20));
+}
+
+#[tokio::test]
 async fn a_node_that_was_frozen_past_its_lease_can_commit_nothing() {
     let world = sre().await;
     world.model.hold();

@@ -11,10 +11,11 @@ use crate::domain::when::When;
 const MAX_WHEN: usize = 12;
 
 /// How each command is written, and what it does.
-pub const USAGE: [(&str, &str); 27] = [
+pub const USAGE: [(&str, &str); 28] = [
     ("help", "this list"),
     ("status [AGENT]", "what is running, waiting or in doubt"),
     ("inbox", "what waits for you"),
+    ("agents", "who they are, and who manages them"),
     ("why T-3|X-9|A-17", "how it came about"),
     ("approve A-17 [always for 7d]", "approve a request, and perhaps the like of it"),
     ("deny A-17 [REASON]", "deny a request"),
@@ -64,6 +65,7 @@ pub(super) fn parse(text: &str) -> Result<Command, String> {
     let words: Vec<&str> = bare.split(' ').collect();
     let command = match words[..] {
         ["help"] => Some(Command::Help {}),
+        ["agents"] => Some(Command::Agents {}),
         ["inbox"] => Some(Command::Inbox {}),
         ["schedules"] => Some(Command::Schedules {}),
         ["whoami"] | ["who", "am", "i"] => Some(Command::Whoami {}),
