@@ -1,0 +1,1 @@
+//! Confined environments for the code that agents run.
