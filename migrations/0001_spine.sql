@@ -155,17 +155,6 @@ create index on event (split_part(place, '#', 1), id) where key is not null;
 create index on event (actor, accepted_at) where not trusted;
 create index on event (accepted_at) where skipped is not null;
 
-create table attachment (
-    id         bigint primary key generated always as identity,
-    event      bigint not null references event,
-    name       text not null,
-    media_type text not null,
-    content    bytea,
-    -- Why there is no content.
-    note       text
-);
-create index on attachment (event);
-
 create table cursor (
     name     text primary key,
     position jsonb not null

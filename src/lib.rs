@@ -9,12 +9,14 @@ mod node;
 
 mod avm;
 mod intake;
+mod upkeep;
 
 mod ledger;
 
 mod tools;
 
 mod report;
+mod workspace;
 
 mod model;
 

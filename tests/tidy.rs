@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 use regex::Regex;
 
 /// From the top. A module imports only from floors below its own.
-const FLOORS: [&[&str]; 9] = [
+const FLOORS: [&[&str]; 10] = [
     &["cli"],
     &["node"],
-    &["intake", "avm"],
+    &["intake", "avm", "upkeep"],
     &["ledger"],
     &["tools"],
-    &["report"],
+    &["report", "workspace"],
+    &["memory"],
     &["model"],
     &["store", "config"],
     &["domain"],
@@ -51,7 +52,7 @@ fn modules_call_only_downward() {
 fn only_the_store_runs_sql_only_the_cli_names_adapters_and_the_domain_does_no_io() {
     let rules = [
         (r"sqlx::(query|raw_sql)", &["store", "node/postgres.rs"][..]),
-        (r"steward_(github|email|matrix|discord|http)", &["cli"]),
+        (r"steward_(github|email|matrix|discord|http|mcp)", &["cli"]),
         (r"genai::", &["model", "cli"]),
     ]
     .map(|(pattern, owners)| (Regex::new(pattern).unwrap(), owners));

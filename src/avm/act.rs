@@ -5,6 +5,7 @@ use steward_api::Post;
 
 use super::Work;
 use crate::domain::action::{Origin, Proposal, REPLY};
+use crate::domain::artifact::Artifact;
 use crate::domain::command::Command;
 use crate::domain::history::{Ending, Entry, Step, Stretch, Submitted, ToolCall, Turn};
 use crate::domain::task::TaskState;
@@ -63,7 +64,7 @@ impl Work<'_> {
     /// A turn with no calls converges. Its words are posted only if somebody expects them.
     async fn conclude(&mut self, text: String) -> Result<()> {
         if self.task.answers && self.task.serves.is_none() && !text.is_empty() {
-            let (reply, origin) = (self.reply(text.clone()).await?, self.origin(None));
+            let (reply, origin) = (self.reply(text.clone(), Vec::new()).await?, self.origin(None));
             let action = self.ledger.submit(&mut self.tx, reply, origin).await?;
             self.tx.mark_reported(&[action.id]).await?;
         }
@@ -79,8 +80,12 @@ impl Work<'_> {
         let offered = self.history.stretch().map_or(&[][..], |(_, stretch)| &stretch.tools);
         let proposal = match self.ledger.tools.propose(&self.agent.name, call, offered) {
             Ok(proposal) if proposal.tool == REPLY => {
-                let tools::own::Reply { text } = steward_api::parse_args(&proposal.args)?;
-                self.reply(text).await?
+                let (text, ids) = match steward_api::parse_args(&proposal.args) {
+                    Ok(tools::own::Reply { text, files }) => (text, files),
+                    Err(fault) => return Ok(Submitted::Error(fault.to_string())),
+                };
+                let files = self.tx.artifacts(&ids).await?;
+                self.reply(text, files).await?
             }
             Ok(proposal) => proposal,
             Err(why) => return Ok(Submitted::Error(why)),
@@ -96,10 +101,13 @@ impl Work<'_> {
         Ok(Submitted::Action(action.id))
     }
 
-    async fn reply(&mut self, text: String) -> Result<Proposal> {
+    async fn reply(&mut self, text: String, files: Vec<Artifact>) -> Result<Proposal> {
+        // Sending a file is no way round its audience or its taint.
+        files.iter().for_each(|file| self.task.absorb(&file.source.audience, file.source.stranger.clone()));
+        let files = files.into_iter().map(tools::artifacts::file).collect();
         let (place, speaker) = (self.task.post_to.clone(), Some(self.agent.name.clone()));
         let answering = self.tx.last_reference(&place).await?;
-        Ok(tools::speaking(&Post { speaker, answering, ..Post::new(place, text) }))
+        Ok(tools::speaking(&Post { speaker, answering, files, ..Post::new(place, text) }))
     }
 
     fn origin(&self, why: Option<&str>) -> Origin {

@@ -22,7 +22,7 @@ use crate::domain::task::{Task, TaskState};
 use crate::domain::team::{Actor, OPERATOR};
 use crate::domain::wording;
 use crate::ledger::{Ledger, Notice};
-use crate::model::{Models, NoRoom, Reservation};
+use crate::model::{NoRoom, Reservation};
 use crate::store::{Job, Tx};
 
 /// How often a model call in flight checks whether its task was stopped.
@@ -35,7 +35,6 @@ const BUSY_POLL: TimeDelta = TimeDelta::milliseconds(250);
 
 pub struct Avm {
     pub ledger: Arc<Ledger>,
-    pub models: Models,
     pub limits: Limits,
 }
 
@@ -62,7 +61,7 @@ impl Avm {
         tx.commit().await?;
 
         let answer = tokio::select! {
-            answer = self.models.call(&reservation, &history) => Some(answer),
+            answer = self.ledger.models.call(&reservation, &history) => Some(answer),
             () = self.watch(job, agent, &task) => None,
             () = shutdown.cancelled() => None,
         };
@@ -71,7 +70,7 @@ impl Avm {
         let mut tx = self.ledger.store.begin_for(job, "step.act").await?;
         let now = tx.lock_task(task.id).await?;
         tx.occupy(task.id, None).await?;
-        self.models.settle(&mut tx, reservation, answer.as_ref()).await?;
+        self.ledger.models.settle(&mut tx, reservation, answer.as_ref()).await?;
         self.ledger.warn_of_budgets(&mut tx, &now).await?;
         let Some(answer) =
             answer.filter(|_| now.wakeup == task.wakeup && tx.team.hold(&agent.name).is_none())
@@ -144,7 +143,12 @@ impl Work<'_> {
         }
         self.frame().await?;
         let account = self.ledger.meter.account(&mut self.tx, &self.task, true).await?;
-        match avm.models.reserve(&mut self.tx, &account, &self.agent.definition, &self.history).await? {
+        match self
+            .ledger
+            .models
+            .reserve(&mut self.tx, &account, &self.agent.definition, &self.history)
+            .await?
+        {
             Ok(reservation) => return self.show_progress().await.map(|()| Some(reservation)),
             Err(NoRoom::Busy) => self.resume_at = Some(self.tx.now + BUSY_POLL),
             Err(NoRoom::Full(gauge)) if gauge.is_lent => {

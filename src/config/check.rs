@@ -16,6 +16,8 @@ pub struct Surroundings {
     /// Each model, and whether it has a price.
     pub models: BTreeMap<String, bool>,
     pub tools: BTreeSet<String>,
+    /// The families whose tools are known only once their server has listed them.
+    pub learnt: BTreeSet<String>,
     /// Each project, and whether a budget in dollars covers it.
     pub projects: BTreeMap<String, bool>,
     /// Whether the installation has a budget in dollars.
@@ -92,6 +94,9 @@ impl Review<'_> {
             let tools = || self.around.tools.iter().map(String::as_str);
             for pattern in rule.tools.iter().filter(|pattern| !tools().any(|tool| pattern.matches(tool))) {
                 let family = pattern.as_str().split('.').next().unwrap_or_default();
+                if self.around.learnt.contains(family) {
+                    continue;
+                }
                 let complaint = unknown("tool", pattern.as_str(), tools());
                 if CHANNELS.contains(&family) && !self.around.voices.contains_key(family) {
                     self.warn(line, format!("`{pattern}` matches no tool until [{family}] is configured"));

@@ -47,6 +47,8 @@ pub struct Settings {
     email: IgnoredAny,
     github: IgnoredAny,
     webhooks: IgnoredAny,
+    mcp: IgnoredAny,
+    sandbox: IgnoredAny,
 }
 
 impl Default for Settings {
@@ -69,6 +71,8 @@ impl Default for Settings {
             email: IgnoredAny,
             github: IgnoredAny,
             webhooks: IgnoredAny,
+            mcp: IgnoredAny,
+            sandbox: IgnoredAny,
         }
     }
 }

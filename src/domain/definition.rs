@@ -60,6 +60,7 @@ pub struct Definition {
     grants: Vec<WrittenRule>,
     pub budget: Budget,
     concurrency: Option<NonZeroU8>,
+    pub workspace: super::workspace::Choice,
     #[serde(deserialize_with = "written::name")]
     pub project: Option<String>,
     #[serde(deserialize_with = "written::word")]

@@ -113,32 +113,3 @@ impl Event {
         self.actor.as_deref().unwrap_or(&self.kind)
     }
 }
-
-/// A file that came with a message.
-#[derive(Clone, Debug, sqlx::FromRow)]
-pub struct Attachment {
-    pub id: i64,
-    pub name: String,
-    pub media_type: String,
-    pub content: Option<Vec<u8>>,
-    /// Why there is no content.
-    pub note: Option<String>,
-}
-
-impl Attachment {
-    /// Its true media type, if it is a picture of a kind and size that models take.
-    pub fn image_type(&self) -> Option<&'static str> {
-        const LARGEST: usize = 3_750_000;
-        match self.content.as_deref().filter(|content| content.len() <= LARGEST)? {
-            [0x89, b'P', b'N', b'G', ..] => Some("image/png"),
-            [0xff, 0xd8, 0xff, ..] => Some("image/jpeg"),
-            [b'G', b'I', b'F', b'8', ..] => Some("image/gif"),
-            [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => Some("image/webp"),
-            _ => None,
-        }
-    }
-
-    pub fn text(&self) -> Option<&str> {
-        std::str::from_utf8(self.content.as_deref()?).ok().filter(|text| !text.contains('\0'))
-    }
-}

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::id::{ActionId, EventId};
+use super::id::{ActionId, ArtifactId, EventId};
 use super::task::TaskState;
 
 /// Stored as JSON, so a new field needs a default.
@@ -16,7 +16,7 @@ pub enum Entry {
         text: String,
         /// The attachments that are shown as pictures.
         #[serde(default)]
-        images: Vec<i64>,
+        images: Vec<ArtifactId>,
     },
     Step(Box<Step>),
     /// One for each call of the step before.
@@ -155,7 +155,7 @@ impl History {
     }
 
     /// The pictures that the model is shown. A pause drops them, since a provider may have rejected one.
-    pub fn images(&self) -> Vec<i64> {
+    pub fn images(&self) -> Vec<ArtifactId> {
         let shown = &self.0[self.stretch().map_or(0, |(_, stretch)| stretch.from)..];
         let since =
             shown.rsplit(|entry| matches!(entry, Entry::Rest { state: TaskState::Paused, .. })).next();

@@ -58,8 +58,10 @@ macro_rules! id {
 
 id!(ActionId, 'X', "an action");
 id!(ApprovalId, 'A', "an approval");
+id!(ArtifactId, 'F', "an artifact");
 id!(EventId, 'E', "an event");
 id!(GrantId, 'G', "a grant");
+id!(MemoryId, 'M', "a memory");
 id!(ScheduleId, 'S', "a schedule");
 id!(TaskId, 'T', "a task");
 

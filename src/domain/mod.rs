@@ -2,6 +2,7 @@
 
 pub mod action;
 pub mod approval;
+pub mod artifact;
 pub mod budget;
 pub mod command;
 pub mod condition;
@@ -26,4 +27,5 @@ pub mod text;
 pub mod units;
 pub mod when;
 pub mod wording;
+pub mod workspace;
 pub mod written;

@@ -3,7 +3,8 @@
 use chrono_tz::Tz;
 
 use super::action::{Action, ActionState, Progress};
-use super::event::{Attachment, Event};
+use super::artifact::Artifact;
+use super::event::Event;
 use super::schedule::{Schedule, ScheduleOrigin};
 use super::task::Task;
 use super::team::Actor;
@@ -43,7 +44,7 @@ pub fn event(event: &Event, zone: Tz) -> String {
     text.replacen("] \n", "] ", 1)
 }
 
-pub fn attachment(file: &Attachment) -> String {
+pub fn attachment(file: &Artifact) -> String {
     let heading = format!("\nAttached: {} ({})", brief(&file.name), brief(&file.media_type));
     match (&file.note, file.text()) {
         (Some(why), _) => format!("{heading}, which was not kept: {why}"),

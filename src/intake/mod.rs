@@ -14,6 +14,7 @@ use steward_api::{Account, Arrival, Audience, Author, Cursor, Message, Place, Si
 pub use self::inbox::ChannelInbox;
 use crate::config::Limits;
 use crate::domain::action::{Action, Origin};
+use crate::domain::artifact::Provenance;
 use crate::domain::command::Command;
 use crate::domain::event::{Event, TERMINAL};
 use crate::domain::id::EventId;
@@ -150,6 +151,9 @@ impl Intake {
         }
         let cleaner = self.ledger.tools.cleaner();
         for file in outside.message.iter().flat_map(|message| &message.attachments) {
+            if !tx.is_delivered(event.id).await? {
+                break;
+            }
             let (name, media_type) =
                 (cleaner.words(&brief(&file.name)), cleaner.text(brief(&file.media_type)));
             let content = match file.content.as_deref().map(|bytes| (bytes, std::str::from_utf8(bytes))) {
@@ -157,7 +161,8 @@ impl Intake {
                 Ok((bytes, _)) => Ok(bytes.to_vec()),
                 Err(why) => Err(cleaner.text(why.clone())),
             };
-            tx.attach(event.id, &name, &media_type, content.as_deref().map_err(String::as_str)).await?;
+            let content = content.as_deref().map_err(String::as_str);
+            tx.keep_artifact(&Provenance::of_event(&event), &name, &media_type, content).await?;
         }
         if outside.message.is_none() {
             for approval in tx.approvals_pinning(&event.place).await? {

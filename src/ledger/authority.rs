@@ -71,9 +71,12 @@ impl Ledger {
         };
 
         let names = self.tools.names();
-        let specs = names.iter().filter_map(|name| self.tools.spec(name));
-        let tools: Vec<(&str, Risk)> =
-            specs.filter(|it| gate::names(&rule, &it.name, it.risk)).map(|it| (&*it.name, it.risk)).collect();
+        let specs: Vec<_> = names.iter().filter_map(|name| self.tools.spec(name)).collect();
+        let tools: Vec<(&str, Risk)> = specs
+            .iter()
+            .filter(|it| gate::names(&rule, &it.name, it.risk))
+            .map(|it| (&*it.name, it.risk))
+            .collect();
         if tools.is_empty() {
             return Err(unknown("tool", tool.as_str(), names.iter().map(String::as_str)));
         }

@@ -33,31 +33,30 @@ use crate::domain::action::{Action, ActionState, Origin, Proposal, RAISE, SIGN};
 use crate::domain::command::Command;
 use crate::domain::event::{CHANNELS, TERMINAL};
 use crate::domain::gate::{Permit, Ruling};
-use crate::model::Meter;
+use crate::model::{Meter, Models};
 use crate::store::{JobKind, Store, Tx};
 use crate::tools::{self, Toolbox};
+use crate::workspace::Workspaces;
 
 pub struct Ledger {
     pub store: Store,
     pub tools: Toolbox,
     pub trust: Trust,
     pub meter: Meter,
+    pub models: Models,
+    pub workspaces: Workspaces,
     /// The listeners whose backlog an approved write waits for.
-    listeners: Vec<String>,
-    started: Instant,
+    pub listeners: Vec<String>,
+    pub started: Instant,
 }
 
 impl Ledger {
-    pub fn new(store: Store, tools: Toolbox, trust: Trust, meter: Meter, listeners: Vec<String>) -> Self {
-        Self { store, tools, trust, meter, listeners, started: Instant::now() }
-    }
-
     /// Records a call and the gate's ruling on it. A built-in tool runs in the same transaction, and any
     /// other is queued. A call that repeats one of its task's own gives that one back.
     pub async fn submit(&self, tx: &mut Tx, call: Proposal, origin: Origin) -> Result<Action> {
         let built_in = self.tools.is_built_in(&call);
         if origin.task.is_some()
-            && call.risk > Risk::Read
+            && ![Risk::Read, Risk::Sandbox].contains(&call.risk)
             && let Some(twin) = tx.twin(&call, &origin).await?
         {
             return Ok(twin);

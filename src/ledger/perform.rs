@@ -146,6 +146,7 @@ impl Ledger {
         if let Some(edited) = action.origin.replaces {
             sealed.replaces = tx.action(edited).await?.and_then(|edited| edited.result);
         }
+        sealed.files = tools::artifacts::files_of(tx, &action.call).await?;
         Ok(self.tools.outward(&action.call, sealed))
     }
 

@@ -13,9 +13,9 @@ use steward_api::Host;
 pub use self::meter::{Account, Gauge, Meter};
 use self::provider::Provider;
 use crate::config::{Price, Sections, Settings};
+use crate::domain::artifact::Artifact;
 use crate::domain::budget::Unit;
 use crate::domain::definition::Definition;
-use crate::domain::event::Attachment;
 use crate::domain::history::{History, Turn, Usage};
 use crate::domain::mistake::Mistake;
 use crate::store::{Spent, Tx};
@@ -42,7 +42,7 @@ pub struct Reservation {
     most: Usage,
     /// In order of preference.
     models: Vec<String>,
-    images: Vec<Attachment>,
+    images: Vec<Artifact>,
     /// The most tokens that the answer may have, if a budget depends on that.
     output: Option<u32>,
 }
@@ -115,7 +115,7 @@ impl Models {
             most: usage,
             models,
             output,
-            images: tx.attachments(&history.images()).await?,
+            images: tx.artifacts(&history.images()).await?,
         }))
     }
 

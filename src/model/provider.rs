@@ -12,7 +12,7 @@ use steward_api::{Credential, Host, Secret};
 
 use super::{Setback, wire};
 use crate::config::{ModelSettings, Price};
-use crate::domain::event::Attachment;
+use crate::domain::artifact::Artifact;
 use crate::domain::history::{History, Turn};
 use crate::domain::mistake::unknown;
 use crate::domain::text::{brief, storable};
@@ -75,7 +75,7 @@ impl Provider {
     pub async fn ask(
         &self,
         history: &History,
-        images: &[Attachment],
+        images: &[Artifact],
         output: Option<u32>,
     ) -> Result<Turn, Setback> {
         let outage = |why: String| Setback::Outage { after: None, why };

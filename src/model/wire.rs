@@ -10,12 +10,12 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::config::Price;
-use crate::domain::event::Attachment;
+use crate::domain::artifact::Artifact;
 use crate::domain::history::{Ending, Entry, History, ToolCall, Turn, Usage};
 use crate::domain::text::{map_strings, storable};
 
 /// The prompt for the next step. It depends on nothing but the history, so it only grows.
-pub fn request(history: &History, maker: &str, pictures: &[Attachment]) -> ChatRequest {
+pub fn request(history: &History, maker: &str, pictures: &[Artifact]) -> ChatRequest {
     let Some((start, stretch)) = history.stretch() else { return ChatRequest::default() };
     let mut messages = Vec::new();
     for (at, entry) in history.0.iter().enumerate().skip(stretch.from) {
@@ -45,7 +45,7 @@ pub fn request(history: &History, maker: &str, pictures: &[Attachment]) -> ChatR
     ChatRequest::new(messages).with_system(&stretch.system).with_tools(tools)
 }
 
-fn picture(file: &Attachment) -> Option<ContentPart> {
+fn picture(file: &Artifact) -> Option<ContentPart> {
     Some(ContentPart::from_binary_base64(
         file.image_type()?,
         BASE64_STANDARD.encode(file.content.as_ref()?),

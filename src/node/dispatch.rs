@@ -135,6 +135,9 @@ async fn run(
     mut runtimes: watch::Receiver<Arc<Runtime>>,
     life: CancellationToken,
 ) -> Result<Left> {
+    if matches!(job.kind, JobKind::Step | JobKind::Perform | JobKind::Verify) {
+        runtime.ledger.tools.refresh().await;
+    }
     match job.kind {
         JobKind::Step => runtime.avm.step(&job, &life).await?,
         JobKind::Perform => {
@@ -152,6 +155,7 @@ async fn run(
         JobKind::Return => runtime.ledger.end_absence(&job).await?,
         JobKind::Lapse => runtime.ledger.lapse(&job).await?,
         JobKind::Expiry => runtime.ledger.warn_of_expiry(&job).await?,
+        JobKind::Upkeep => runtime.upkeep.run(&job).await?,
         JobKind::Listen => {
             let Some((channel, listener)) = runtime.listeners.get(&job.key) else {
                 return Ok(Left::Unfinished);

@@ -15,6 +15,8 @@ use crate::ledger::{Ledger, Trust};
 use crate::model::{Meter, Models};
 use crate::store::{JobKind, Store};
 use crate::tools::Toolbox;
+use crate::upkeep::Upkeep;
+use crate::workspace::Workspaces;
 
 /// Makes the channels that the file configures.
 pub type Wiring = fn(&Sections, &mut Host) -> Result<Vec<Channel>, Mistake>;
@@ -27,6 +29,7 @@ pub struct Setup {
     pub around: Surroundings,
     channels: Vec<Channel>,
     models: Models,
+    workspaces: Workspaces,
     pub tools: Toolbox,
     trust: Trust,
 }
@@ -46,13 +49,21 @@ impl Setup {
         let mut host = Host::new(&settings.name, sections.dir());
         (host.data_dir, host.attachment_limit) =
             (host.path(&settings.data_dir), settings.limits.attachment_bytes());
-        let channels = wiring(&sections, &mut host)?;
+        let mut channels = wiring(&sections, &mut host)?;
+        let forge = channels.iter().find_map(|channel| channel.forge.clone());
+        let workspaces = Workspaces::new(&sections, &mut host, forge)?;
+        channels.push(workspaces.channel());
         let models = Models::new(&settings, &sections, &mut host)?;
         let tools = Toolbox::new(&channels, host.credentials());
         let voices = channels
             .iter()
             .filter_map(|it| Some((it.name.to_owned(), it.voice.as_ref()?.manners().reaches_people)));
         settings.check(&sections, &tools.names())?;
+        let is_taken = |family: &&String| tools.names().iter().any(|it| it.split('.').next() == Some(family));
+        if let Some(family) = tools.learnt_families().iter().find(is_taken) {
+            let fix = format!("other tools start with `{family}.`; give this server another name");
+            return Err(sections.mistake("mcp", fix).into());
+        }
         let projects = settings
             .projects
             .iter()
@@ -63,6 +74,7 @@ impl Setup {
             counts_dollars: settings.budget.counts_dollars(),
             models: models.priced(),
             tools: tools.names(),
+            learnt: tools.learnt_families(),
             voices: voices.collect(),
         };
         let source = Source { file: file.into(), text: sections.text().into(), wiring };
@@ -74,6 +86,7 @@ impl Setup {
             around,
             channels,
             models,
+            workspaces,
             tools,
         })
     }
@@ -84,7 +97,7 @@ impl Setup {
 
     pub fn into_runtime(self, store: Store) -> Runtime {
         let folder = self.agents_folder();
-        let Self { source, settings, host, around, channels, models, tools, trust } = self;
+        let Self { source, settings, host, around, channels, models, workspaces, tools, trust } = self;
         let listeners = channels.iter().flat_map(|channel| {
             channel
                 .listeners
@@ -92,13 +105,16 @@ impl Setup {
                 .map(|(name, it)| (format!("{}:{name}", channel.name), (channel.name, it.clone())))
         });
         let listeners: BTreeMap<_, _> = listeners.collect();
-        let ledger = Arc::new(Ledger::new(
+        let ledger = Arc::new(Ledger {
             store,
             tools,
             trust,
-            Meter::new(&settings),
-            listeners.keys().cloned().collect(),
-        ));
+            models,
+            workspaces,
+            meter: Meter::new(&settings),
+            listeners: listeners.keys().cloned().collect(),
+            started: std::time::Instant::now(),
+        });
         let limits = settings.limits.clone();
         Runtime {
             source,
@@ -109,7 +125,8 @@ impl Setup {
             listeners,
             credentials: host.credentials().into(),
             intake: Intake::new(ledger.clone(), limits.clone()),
-            avm: Avm { ledger: ledger.clone(), models, limits },
+            avm: Avm { ledger: ledger.clone(), limits },
+            upkeep: Upkeep { ledger: ledger.clone() },
             ledger,
         }
     }
@@ -126,6 +143,7 @@ pub struct Runtime {
     credentials: Vec<Credential>,
     pub intake: Intake,
     pub(super) avm: Avm,
+    pub(super) upkeep: Upkeep,
     pub(super) ledger: Arc<Ledger>,
 }
 

@@ -8,7 +8,7 @@ use sqlx::types::Json;
 use steward_api::{Audience, Place};
 
 use super::Tx;
-use crate::domain::event::{Attachment, Event};
+use crate::domain::event::Event;
 use crate::domain::id::{EventId, TaskId};
 
 #[derive(Serialize, sqlx::FromRow)]
@@ -71,34 +71,9 @@ impl Tx {
         Ok(sqlx::query_as("select * from event where id = $1").bind(id).fetch_one(self.db()).await?)
     }
 
-    /// Keeps a file of an event, if any task is to see that event.
-    pub async fn attach(
-        &mut self,
-        event: EventId,
-        name: &str,
-        media_type: &str,
-        content: Result<&[u8], &str>,
-    ) -> Result<()> {
-        let sql = "insert into attachment (event, name, media_type, content, note)
-                   select $1, $2, $3, $4, $5 where exists (select from delivery where event = $1)";
-        let insert = sqlx::query(sql).bind(event).bind(name).bind(media_type);
-        insert.bind(content.ok()).bind(content.err()).execute(self.db()).await?;
-        Ok(())
-    }
-
-    pub async fn attachments_of(&mut self, event: EventId) -> Result<Vec<Attachment>> {
-        let sql = "select * from attachment where event = $1 order by id";
-        Ok(sqlx::query_as(sql).bind(event).fetch_all(self.db()).await?)
-    }
-
-    pub async fn attachments(&mut self, ids: &[i64]) -> Result<Vec<Attachment>> {
-        if ids.is_empty() {
-            return Ok(Vec::new());
-        }
-        Ok(sqlx::query_as("select * from attachment where id = any($1)")
-            .bind(ids)
-            .fetch_all(self.db())
-            .await?)
+    pub async fn is_delivered(&mut self, event: EventId) -> Result<bool> {
+        let sql = "select exists (select from delivery where event = $1)";
+        Ok(sqlx::query_scalar(sql).bind(event).fetch_one(self.db()).await?)
     }
 
     /// Who can see the place, as of the last event there.

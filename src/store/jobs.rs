@@ -41,6 +41,8 @@ pub enum JobKind {
     Lapse,
     /// The warning before a grant ends.
     Expiry,
+    /// A background pass.
+    Upkeep,
 }
 
 #[derive(Clone, Debug, sqlx::FromRow)]

@@ -5,6 +5,7 @@
 
 mod actions;
 mod approvals;
+mod artifacts;
 mod definitions;
 mod events;
 mod grants;
@@ -13,6 +14,7 @@ mod people;
 mod schedules;
 mod spend;
 mod tasks;
+mod workspaces;
 
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;

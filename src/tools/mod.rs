@@ -1,5 +1,6 @@
 //! Every tool that exists here: the channels' own, and the built-in ones.
 
+pub mod artifacts;
 pub mod delegation;
 pub mod own;
 mod posting;
@@ -12,7 +13,7 @@ use std::sync::{Arc, OnceLock};
 
 use jsonschema::Validator;
 use serde_json::Value;
-use steward_api::{Channel, Credential, Spec, Tool, Voice};
+use steward_api::{Catalog, Channel, Credential, Spec, Tool, Voice};
 
 pub use self::posting::with_posting;
 pub use self::speech::{Sealed, post_in, sign_in, signing, speaking};
@@ -32,7 +33,8 @@ const SHORTEST_SECRET: usize = 8;
 
 pub struct Toolbox {
     /// The tools that models may be offered, by the name that they see.
-    entries: BTreeMap<String, Entry>,
+    entries: BTreeMap<String, Arc<Entry>>,
+    catalogs: BTreeMap<String, Arc<dyn Catalog>>,
     voices: BTreeMap<&'static str, Arc<dyn Voice>>,
     residents: BTreeMap<&'static str, String>,
     credentials: Vec<Credential>,
@@ -45,6 +47,12 @@ struct Entry {
     validator: OnceLock<Result<Validator, String>>,
 }
 
+impl Entry {
+    fn new(spec: Spec, outward: Option<Arc<dyn Tool>>) -> (String, Arc<Self>) {
+        (shown(&spec.name), Arc::new(Self { spec, outward, validator: OnceLock::new() }))
+    }
+}
+
 impl Toolbox {
     pub fn new(channels: &[Channel], credentials: &[Credential]) -> Self {
         let built_in = own::specs().into_iter().chain(questions::specs()).chain(delegation::specs());
@@ -52,8 +60,7 @@ impl Toolbox {
         let outward = channels.iter().flat_map(|channel| &channel.tools);
         let outward = outward.map(|tool| (tool.spec().clone(), Some(tool.clone())));
         let entries = outward.chain(built_in.map(|spec| (spec, None)));
-        let entries = entries
-            .map(|(spec, outward)| (shown(&spec.name), Entry { spec, outward, validator: OnceLock::new() }));
+        let entries = entries.map(|(spec, outward)| Entry::new(spec, outward));
         let voices = channels.iter().filter_map(|channel| Some((channel.name, channel.voice.clone()?)));
         let residents = channels
             .iter()
@@ -61,14 +68,38 @@ impl Toolbox {
         Self {
             residents: residents.collect(),
             entries: entries.collect(),
+            catalogs: channels.iter().flat_map(|channel| channel.catalogs.clone()).collect(),
             voices: voices.collect(),
             credentials: credentials.into(),
         }
     }
 
+    /// Brings the tools that servers list up to date.
+    pub async fn refresh(&self) {
+        futures_util::future::join_all(self.catalogs.values().map(|catalog| catalog.refresh())).await;
+    }
+
+    fn learnt(&self) -> impl Iterator<Item = (String, Arc<Entry>)> {
+        let tools = self.catalogs.values().flat_map(|catalog| catalog.tools());
+        let entries = tools.map(|tool| Entry::new(tool.spec().clone(), Some(tool)));
+        entries.filter(|(name, _)| !self.entries.contains_key(name))
+    }
+
+    /// By the name that a grant or a model uses.
+    fn entry(&self, name: &str) -> Option<Arc<Entry>> {
+        let name = shown(name);
+        self.entries.get(&name).cloned().or_else(|| Some(self.learnt().find(|(it, _)| *it == name)?.1))
+    }
+
+    /// The families whose tools are known only once their server has listed them.
+    pub fn learnt_families(&self) -> BTreeSet<String> {
+        self.catalogs.keys().cloned().collect()
+    }
+
     /// All that a grant can name.
     pub fn names(&self) -> BTreeSet<String> {
-        self.entries.values().map(|entry| entry.spec.name.clone()).collect()
+        let entries = self.entries.clone().into_iter().chain(self.learnt());
+        entries.map(|(_, entry)| entry.spec.name.clone()).collect()
     }
 
     pub fn voice(&self, channel: &str) -> Option<&Arc<dyn Voice>> {
@@ -76,8 +107,8 @@ impl Toolbox {
     }
 
     /// By the name that a grant or a model uses.
-    pub fn spec(&self, name: &str) -> Option<&Spec> {
-        self.entries.get(&shown(name)).map(|entry| &entry.spec)
+    pub fn spec(&self, name: &str) -> Option<Spec> {
+        self.entry(name).map(|entry| entry.spec.clone())
     }
 
     /// The tools that the gate could allow in this task.
@@ -86,23 +117,19 @@ impl Toolbox {
             gate::is_lent(task.tools.as_deref(), &spec.name)
                 && gate::could_allow(team, grants, &task.agent, &spec.name, spec.risk)
         };
-        let offers = self.entries.iter().filter(|(_, entry)| allowed(&entry.spec)).map(
-            |(name, Entry { spec, .. })| Offer {
-                name: name.clone(),
-                description: spec.description.clone(),
-                schema: spec.schema.clone(),
-            },
-        );
+        let entries = self.entries.clone().into_iter().chain(self.learnt());
+        let offers = entries.filter(|(_, entry)| allowed(&entry.spec)).map(|(name, entry)| Offer {
+            name,
+            description: entry.spec.description.clone(),
+            schema: entry.spec.schema.clone(),
+        });
         offers.collect()
     }
 
     /// Turns a model's call into something that the gate can rule on, or says what is wrong with it.
     pub fn propose(&self, agent: &str, call: &ToolCall, offered: &[Offer]) -> Result<Proposal, String> {
         let offered = || offered.iter().map(|offer| offer.name.as_str());
-        let entry = self
-            .entries
-            .get(&shown(&call.name))
-            .ok_or_else(|| unknown("tool", &brief(&call.name), offered()))?;
+        let entry = self.entry(&call.name).ok_or_else(|| unknown("tool", &brief(&call.name), offered()))?;
         if let Value::String(text) = &call.args {
             return Err(format!("invalid arguments: they are not a JSON object: {}", brief(text)));
         }
@@ -134,7 +161,7 @@ impl Toolbox {
     pub fn outward(&self, call: &Proposal, sealed: Sealed) -> Option<Arc<dyn Tool>> {
         match speech::channel(call) {
             Some(channel) => Some(speech::tool(call, self.voice(&channel)?.clone(), sealed)),
-            None => self.entries.get(&shown(&call.tool))?.outward.clone(),
+            None => self.entry(&call.tool)?.outward.clone(),
         }
     }
 

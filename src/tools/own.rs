@@ -8,7 +8,7 @@ use steward_api::{Recovery, Risk, Spec};
 
 use super::reminders::{add, end};
 use crate::domain::action::{Action, Done, RAISE, REPLY};
-use crate::domain::id::ScheduleId;
+use crate::domain::id::{ArtifactId, ScheduleId};
 use crate::domain::schedule::{Schedule, ScheduleOrigin};
 use crate::domain::task::{Task, TaskState};
 use crate::domain::text::{brief, code};
@@ -21,6 +21,10 @@ use crate::store::Tx;
 pub struct Reply {
     #[schemars(length(min = 1))]
     pub text: String,
+    /// Artifacts to send along.
+    #[serde(default)]
+    #[schemars(length(max = 10))]
+    pub files: Vec<ArtifactId>,
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -6,8 +6,8 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use steward_api::{
-    Attempt, Call, Card, Fault, Place, Post, Preview, Receipt, Recovery, Risk, Seen, Sign, Spec, Tool, Voice,
-    parse_args,
+    Attempt, Call, Card, Fault, File, Place, Post, Preview, Receipt, Recovery, Risk, Seen, Sign, Spec, Tool,
+    Voice, parse_args,
 };
 
 use crate::domain::action::{NOTICE, Proposal, REPLY, SIGN};
@@ -26,6 +26,8 @@ pub struct Sealed {
     pub token: Option<String>,
     /// The receipt of the post that it edits.
     pub replaces: Option<Value>,
+    /// Its files, with their content.
+    pub files: Vec<File>,
 }
 
 /// An agent's reply if the post has a speaker, and otherwise a notice.
@@ -81,7 +83,8 @@ struct Speech {
 
 impl Speech {
     fn post(&self, call: &Call) -> Result<Post, Fault> {
-        let mut post = Post { replaces: self.sealed.replaces.clone(), ..parse_args(&call.args)? };
+        let (replaces, files) = (self.sealed.replaces.clone(), self.sealed.files.clone());
+        let mut post = Post { replaces, files, ..parse_args(&call.args)? };
         // Several requests in one message are a card only so that mail can carry their token.
         let is_bundle = |card: &mut Card| card.choices.is_empty() && self.sealed.token.is_some();
         post.card.take_if(|card| is_bundle(card) && self.voice.manners().edits);

@@ -11,3 +11,4 @@ mod github;
 mod http;
 #[cfg(feature = "matrix")]
 mod matrix;
+mod mcp;

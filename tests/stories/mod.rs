@@ -9,12 +9,14 @@ mod authority;
 #[cfg(all(feature = "email", feature = "github"))]
 mod budgets;
 mod definitions;
+mod files;
 mod intake;
 mod ledger;
 #[cfg(all(feature = "email", feature = "github"))]
 mod lifecycle;
 #[cfg(all(feature = "email", feature = "github"))]
 mod main_job;
+mod mcp;
 #[cfg(all(feature = "email", feature = "github"))]
 mod misled;
 mod nodes;
@@ -24,5 +26,9 @@ mod providers;
 #[cfg(all(feature = "discord", feature = "email", feature = "github", feature = "matrix"))]
 mod rooms;
 mod schedules;
+#[cfg(all(feature = "email", feature = "github"))]
+mod starter_team;
 mod steps;
 mod teamwork;
+#[cfg(feature = "github")]
+mod workspaces;

@@ -3,11 +3,14 @@
 #[cfg(feature = "discord")]
 pub mod discord;
 #[cfg(feature = "github")]
+pub mod git;
+#[cfg(feature = "github")]
 pub mod github;
 #[cfg(feature = "email")]
 pub mod mail;
 #[cfg(feature = "matrix")]
 pub mod matrix;
+pub mod mcp;
 pub mod model;
 pub mod seam;
 pub mod web;

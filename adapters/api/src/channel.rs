@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use serde_json::Value;
 
-use crate::{Account, Event, Fault, Tool, Voice};
+use crate::{Account, Event, Fault, Forge, Tool, Voice};
 
 /// The parts that a channel has. Making one reads no secret and touches no network.
 #[derive(Clone, Default)]
@@ -16,6 +16,9 @@ pub struct Channel {
     /// What its places, accounts, events and tools start with.
     pub name: &'static str,
     pub tools: Vec<Arc<dyn Tool>>,
+    /// By the family that their tools' names start with.
+    pub catalogs: BTreeMap<String, Arc<dyn Catalog>>,
+    pub forge: Option<Arc<dyn Forge>>,
     pub voice: Option<Arc<dyn Voice>>,
     pub directory: Option<Arc<dyn Directory>>,
     /// By a name that is unique within the channel.
@@ -25,6 +28,20 @@ pub struct Channel {
     pub resident: Option<String>,
     /// By the `NAME` in `POST /hooks/NAME`.
     pub hooks: BTreeMap<String, Arc<dyn Hook>>,
+}
+
+/// Tools that are learnt from a server while running, by each node for itself.
+#[async_trait]
+pub trait Catalog: Send + Sync {
+    /// Called before every use. It waits a bounded time for the first list, and later only for one that is
+    /// known to have changed.
+    async fn refresh(&self);
+
+    /// As last listed. They stay while the server is down.
+    fn tools(&self) -> Vec<Arc<dyn Tool>>;
+
+    /// Whether the server's own words, such as its tools' descriptions, count as a member's.
+    fn is_trusted(&self) -> bool;
 }
 
 /// Fetches events. It runs on one node at a time, and may be dropped at any await.

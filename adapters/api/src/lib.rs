@@ -6,16 +6,18 @@
 mod channel;
 mod event;
 mod fault;
+mod forge;
 pub mod fresh;
 mod host;
 mod place;
 mod tool;
 mod voice;
 
-pub use channel::{Arrival, Channel, Cursor, Directory, Hook, Inbox, Listener, Request, Response};
+pub use channel::{Arrival, Catalog, Channel, Cursor, Directory, Hook, Inbox, Listener, Request, Response};
 pub use event::{Attachment, Author, Echo, Event, Message, Proof, Standing, Trust};
 pub use fault::Fault;
+pub use forge::{Forge, Remote, Source};
 pub use host::{Credential, Host, Secret, one_or_many};
 pub use place::{Account, Audience, Place};
-pub use tool::{Attempt, Call, Preview, Receipt, Recovery, Risk, Seen, Spec, Tool, parse_args};
-pub use voice::{Card, Manners, Post, Sign, Voice};
+pub use tool::{Attempt, Call, Inverse, Preview, Receipt, Recovery, Risk, Seen, Spec, Tool, parse_args};
+pub use voice::{Card, File, Manners, Post, Sign, Voice};

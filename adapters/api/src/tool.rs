@@ -30,6 +30,23 @@ pub trait Tool: Send + Sync {
 
     /// Reads the world to see whether the call took effect: after a crash, and to verify a success.
     async fn observe(&self, call: &Call) -> Result<Seen, Fault>;
+
+    /// The call that takes back what this one's [receipt](Call::receipt) says it changed, and no more.
+    fn inverse(&self, _call: &Call) -> Option<Inverse> {
+        None
+    }
+
+    /// How many more calls the service will take for now, as it last said.
+    fn allowance(&self) -> Option<u64> {
+        None
+    }
+}
+
+/// A call of any tool, by its dotted name.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Inverse {
+    pub tool: String,
+    pub args: Value,
 }
 
 #[derive(Clone, Debug)]

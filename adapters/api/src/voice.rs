@@ -1,6 +1,7 @@
 //! How Steward speaks in a place.
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -69,19 +70,34 @@ pub struct Post {
     /// anyone. Its card goes, unless this has one. An edit is safe to repeat.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replaces: Option<Value>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<File>,
+}
+
+/// An artifact that goes with a post.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct File {
+    /// Such as `F-7`.
+    pub id: String,
+    pub name: String,
+    pub media_type: String,
+    /// It is added on the way out, and never stored with the post.
+    #[serde(skip)]
+    pub content: Bytes,
 }
 
 impl Post {
     pub fn new(place: Place, text: impl Into<String>) -> Self {
-        let text = text.into();
-        Self { place, text, speaker: None, title: None, answering: None, card: None, replaces: None }
+        let (text, files) = (text.into(), Vec::new());
+        Self { place, text, speaker: None, title: None, answering: None, card: None, replaces: None, files }
     }
 
     /// What an approver reads of it.
     pub fn preview(&self) -> Preview {
         let place = self.place.as_str().replace(|c: char| c == '`' || c.is_control(), "");
         let quoted: Vec<_> = self.text.split(['\n', '\r']).map(|line| format!("> {line}")).collect();
-        Preview { text: format!("post in `{place}`\n\n{}", quoted.join("\n")), pin: None }
+        let files: String = self.files.iter().map(|file| format!(", with {}", file.id)).collect();
+        Preview { text: format!("post in `{place}`{files}\n\n{}", quoted.join("\n")), pin: None }
     }
 }
 
