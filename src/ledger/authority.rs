@@ -49,7 +49,7 @@ impl Ledger {
             let others = team.actors().map(|actor| actor.name.as_str()).filter(|other| *other != to);
             return Err(unknown("other actor", &to, others));
         }
-        let tool: Pattern = self.tools.spec(&gift.tool).map_or(&gift.tool, |spec| &spec.name).parse()?;
+        let tool: Pattern = self.tools.spec(&gift.tool).map_or(gift.tool, |spec| spec.name).parse()?;
         let scope = gift.scope.iter().flat_map(|scope| scope.split(',')).map(|scope| scope.trim().parse());
         let condition: Option<Condition> = gift.condition.as_deref().map(str::parse).transpose()?;
         condition.iter().try_for_each(|condition| condition.uses_only(&VARIABLES))?;
