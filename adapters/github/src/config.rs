@@ -30,6 +30,8 @@ pub struct Config {
     private_key: Option<Secret>,
     #[serde(default = "github_com", deserialize_with = "api_base")]
     url: Url,
+    #[serde(default, deserialize_with = "git_base")]
+    git_url: Option<Url>,
     webhook_secret: Option<Secret>,
     #[serde(default, deserialize_with = "one_or_many")]
     repositories: Vec<Repo>,
@@ -44,6 +46,8 @@ pub struct GitHub {
     pub client: Client,
     pub people: People,
     pub files: Files,
+    /// What `/owner/name.git` is added to.
+    pub git_url: Url,
 }
 
 impl Config {
@@ -66,12 +70,14 @@ impl Config {
         }
 
         let client = Client::new(&self.url, login);
-        let files = Files::new(&self.url, host.attachment_limit);
-        let github = Arc::new(GitHub { name: host.name().into(), client, people: People::default(), files });
+        let files = Files::new(site_of(&self.url), host.attachment_limit);
+        let (name, git_url) = (host.name().into(), self.git_url.unwrap_or_else(|| site_of(&self.url)));
+        let github = Arc::new(GitHub { name, client, people: People::default(), files, git_url });
         let mut channel = Channel {
             name: CHANNEL,
             tools: tools::all(&github),
             voice: Some(Arc::new(Comments(github.clone()))),
+            forge: Some(github.clone()),
             directory: Some(github.clone()),
             ..Channel::default()
         };
@@ -91,14 +97,34 @@ fn github_com() -> Url {
     Url::parse("https://api.github.com").expect("it is a URL")
 }
 
-fn api_base<'de, D: Deserializer<'de>>(from: D) -> Result<Url, D::Error> {
-    let is_base = |url: &Url| {
+/// Where people see the pages of this API's GitHub.
+pub fn site_of(api: &Url) -> Url {
+    let mut site = api.clone();
+    if let Some(host) =
+        api.host_str().and_then(|host| host.strip_prefix("api.")).filter(|_| api.path() == "/")
+    {
+        site.set_host(Some(host)).ok();
+    }
+    site.set_path(api.path().trim_end_matches('/').trim_end_matches("/api/v3"));
+    site
+}
+
+fn base(given: &str) -> Option<Url> {
+    Url::parse(given).ok().filter(|url| {
         matches!(url.scheme(), "http" | "https")
-            && url.host_str() != Some("github.com")
             && (url.username(), url.password(), url.query(), url.fragment()) == ("", None, None, None)
-    };
-    Url::parse(&String::deserialize(from)?).ok().filter(is_base).ok_or_else(|| {
+    })
+}
+
+fn api_base<'de, D: Deserializer<'de>>(from: D) -> Result<Url, D::Error> {
+    base(&String::deserialize(from)?).filter(|url| url.host_str() != Some("github.com")).ok_or_else(|| {
         Error::custom("expected the API's base, such as https://api.github.com or https://HOST/api/v3")
+    })
+}
+
+fn git_base<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Url>, D::Error> {
+    base(&String::deserialize(from)?).map(Some).ok_or_else(|| {
+        Error::custom("expected what comes before /owner/name.git, with no login, such as https://github.com")
     })
 }
 

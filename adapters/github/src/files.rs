@@ -85,13 +85,7 @@ impl GitHub {
 }
 
 impl Files {
-    pub fn new(api: &Url, limit: usize) -> Self {
-        let mut web = api.clone();
-        if let Some(host) =
-            api.host_str().and_then(|host| host.strip_prefix("api.")).filter(|_| api.path() == "/")
-        {
-            web.set_host(Some(host)).ok();
-        }
+    pub fn new(web: Url, limit: usize) -> Self {
         Self { web, limit, http: OnceCell::new() }
     }
 
@@ -206,7 +200,8 @@ mod tests {
             (server, "https://git.acme.test/storage/user/3/files/1f", true),
             (server, "https://user-images.githubusercontent.com/1/2.png", false),
         ] {
-            let uploads = Files::new(&api.parse().unwrap(), 0).uploads(link, &"acme/api".parse().unwrap());
+            let uploads = Files::new(crate::config::site_of(&api.parse().unwrap()), 0)
+                .uploads(link, &"acme/api".parse().unwrap());
             assert_eq!(uploads.len(), usize::from(counts), "{link}");
         }
     }

@@ -7,6 +7,7 @@ mod client;
 mod config;
 mod events;
 mod files;
+mod forge;
 mod hook;
 mod json;
 mod markdown;

@@ -22,6 +22,10 @@ impl Repo {
         self.0.split_once('/').map_or("", |(owner, _)| owner)
     }
 
+    pub fn name(&self) -> &str {
+        self.0.split_once('/').map_or("", |(_, name)| name)
+    }
+
     /// The resource of an issue or pull request.
     pub fn thread(&self, number: impl fmt::Display) -> String {
         format!("{self}#{number}")

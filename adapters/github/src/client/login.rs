@@ -85,14 +85,28 @@ impl Client {
         if let Some((bearer, _)) = held.filter(|(_, minted)| minted.elapsed() < TOKEN_LIFE) {
             return Ok(bearer);
         }
+        let bearer = Bearer::new(&self.mint(installation, json!({})).await?, Some(installation))?;
+        lock(&self.installations.tokens).insert(installation, (bearer.clone(), Instant::now()));
+        Ok(bearer)
+    }
+
+    /// An App's is new, and good for this repository's contents alone. A token cannot be narrowed.
+    pub async fn git_token(&self, repo: &Repo, to_write: bool) -> Result<String, Failure> {
+        if let Login::Token(token) = &self.login {
+            return Ok(token.reveal()?);
+        }
+        let contents = if to_write { "write" } else { "read" };
+        let narrowed = json!({ "repositories": [repo.name()], "permissions": { "contents": contents } });
+        self.mint(self.installation_on(repo).await?, narrowed).await
+    }
+
+    async fn mint(&self, installation: u64, narrowed: Value) -> Result<String, Failure> {
         let path = format!("/app/installations/{installation}/access_tokens");
-        let Some(minted) = found(self.as_app(Method::POST, &path, Some(json!({}))).await)? else {
+        let Some(minted) = found(self.as_app(Method::POST, &path, Some(narrowed)).await)? else {
             self.installations.forget(installation);
             return Err(Fault::retry("the App's installation is gone; the next try looks for another").into());
         };
-        let bearer = Bearer::new(text(&minted["token"]), Some(installation))?;
-        lock(&self.installations.tokens).insert(installation, (bearer.clone(), Instant::now()));
-        Ok(bearer)
+        Ok(text(&minted["token"]).into())
     }
 
     fn own_bearer(&self) -> Result<Bearer, Fault> {
