@@ -1,6 +1,6 @@
 use chrono::{TimeDelta, Utc};
 use serde_json::{Value, json};
-use steward_api::{Fault, Seen};
+use steward_api::{Call, Fault, Seen};
 
 use super::{Bot, assert_has};
 use crate::support::mail::{Imap, Mail, setting};
@@ -22,8 +22,8 @@ async fn a_move_is_observed_and_safe_to_repeat() {
     assert_eq!(tool.resources(&call.args).unwrap(), ["main/inbox", "main/prüfen%20&%20\"später\""]);
     assert_has(tool.preview(&call.args).await.unwrap().text, "- subject: `Refund`");
     assert_eq!(tool.observe(&call).await, Ok(Seen::Absent("it is still in INBOX".into())));
+    tool.perform(&call, &attempt()).await.unwrap();
     let receipt = tool.perform(&call, &attempt()).await.unwrap();
-    assert_eq!(tool.perform(&call, &attempt()).await.unwrap(), receipt);
     assert_eq!(tool.observe(&call).await, Ok(Seen::Present(receipt)));
     assert_eq!((mail.inbox("steward").await.len(), mail.folder("steward", listed).await.len()), (0, 1));
 
@@ -40,6 +40,22 @@ async fn a_move_is_observed_and_safe_to_repeat() {
     assert_has(tool.resources(&json!({ "id": "1:*", "into": "Done" })).unwrap_err(), "`id` is a mail's id");
     let old_server = Bot::new(&mail.config_with(&format!("imap = 'imaps://127.0.0.2:{}'", setting("IMAPS"))));
     assert_has(old_server.perform("move", call.args).await.unwrap_err(), "does not offer MOVE");
+}
+
+#[tokio::test]
+async fn a_move_is_taken_back_only_if_it_moved_the_mail() {
+    let (mail, bot) = Bot::start("").await;
+    Imap::login(&mail.bot()).await.run("CREATE Done").await;
+    mail.write("dana", "Refund", "Please").await;
+    let (tool, args) = (bot.tool("move"), json!({ "id": bot.event(1).await.data["id"], "into": "done" }));
+    let inverse = async || {
+        let receipt = Some(bot.perform("move", args.clone()).await.unwrap().data);
+        tool.inverse(&Call { receipt, ..call(args.clone()) })
+    };
+    let (back, idle) = (inverse().await.unwrap(), inverse().await);
+    assert_eq!((&*back.tool, idle), ("email.move", None));
+    bot.perform("move", back.args).await.unwrap();
+    assert_eq!((mail.inbox("steward").await.len(), mail.folder("steward", "Done").await.len()), (1, 0));
 }
 
 #[tokio::test]

@@ -11,7 +11,9 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use steward_api::{Attempt, Call, Fault, Preview, Receipt, Recovery, Risk, Seen, Spec, Tool, parse_args};
+use steward_api::{
+    Attempt, Call, Fault, Inverse, Preview, Receipt, Recovery, Risk, Seen, Spec, Tool, parse_args,
+};
 
 use crate::CHANNEL;
 use crate::imap::{Entry, Imap, MailId, readable};
@@ -47,6 +49,11 @@ trait Operation: DeserializeOwned + JsonSchema + Send + Sync + 'static {
 
     async fn observe(&self, _: &Mailbox, _: &Call) -> Result<Seen, Fault> {
         Ok(Seen::CannotTell)
+    }
+
+    /// The arguments with which this same tool takes back what the receipt says, in the same mailbox.
+    fn reversed(_receipt: &Value) -> Option<Value> {
+        None
     }
 }
 
@@ -105,6 +112,12 @@ impl<O: Operation> Tool for Typed<O> {
     async fn observe(&self, call: &Call) -> Result<Seen, Fault> {
         let (operation, mailbox) = self.checked(&call.args)?;
         operation.observe(mailbox, call).await
+    }
+
+    fn inverse(&self, call: &Call) -> Option<Inverse> {
+        let mut args = O::reversed(call.receipt.as_ref()?)?;
+        args["mailbox"] = self.checked(&call.args).ok()?.1.name.as_str().into();
+        Some(Inverse { tool: self.spec.name.clone(), args })
     }
 }
 

@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use steward_api::{Attempt, Call, Fault, Receipt, Recovery, Risk, Seen};
 
 use super::{Operation, code, folder_or_followed, gone, locate, resource};
@@ -79,6 +79,7 @@ impl Operation for Move {
         if !imap.offers("MOVE") {
             return Err(Fault::Refused(format!("IMAP server {} does not offer MOVE", mailbox.imap)));
         }
+        let (was_there, mut receipt) = (self.is_in(&mut imap, &into).await?, self.receipt(&into));
         imap.select(&from.listed).await?;
         let uids = uid_set(imap.find(self.id).await?.iter().map(|entry| entry.uid));
         if !uids.is_empty() {
@@ -92,10 +93,18 @@ impl Operation for Move {
             }
             imap.change("moving the mail", &format!("UID MOVE {uids} {}", string(&into.listed)), attempt)
                 .await?;
+            // Moving it back would take along a copy that was there before.
+            if !was_there {
+                receipt.data["from"] = from.name.into();
+            }
         } else if !self.is_in(&mut imap, &into).await? {
             return Err(gone(mailbox, &from.name, self.id));
         }
-        Ok(self.receipt(&into))
+        Ok(receipt)
+    }
+
+    fn reversed(receipt: &Value) -> Option<Value> {
+        Some(json!({ "id": receipt["id"], "folder": receipt["folder"], "into": receipt.get("from")? }))
     }
 
     async fn observe(&self, mailbox: &Mailbox, _: &Call) -> Result<Seen, Fault> {
