@@ -20,6 +20,7 @@ mod place;
 mod recovery;
 mod session;
 mod timeline;
+mod upload;
 mod voice;
 
 pub use config::Config;

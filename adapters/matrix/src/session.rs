@@ -1,7 +1,7 @@
 //! One device's connection to the homeserver.
 
 use std::any::Any;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::fs::File;
 use std::pin::Pin;
 use std::sync::{Arc, Weak};
@@ -54,6 +54,8 @@ pub struct Session {
     pub making_dm: Mutex<()>,
     /// The rooms that were told that Steward is typing.
     pub typing: Mutex<BTreeSet<OwnedRoomId>>,
+    /// Where the latest files were put, the newest first.
+    pub uploads: Mutex<VecDeque<(String, serde_json::Value)>>,
     /// Last, so that it is let go after the stores.
     _lock: File,
 }
@@ -79,8 +81,8 @@ impl Session {
         let tokens = SessionTokens { access_token, refresh_token: None };
         client.restore_session(MatrixSession { meta, tokens }).await.map_err(fault::of_read)?;
         client.encryption().wait_for_e2ee_initialization_tasks().await;
-        let (making_dm, typing) = Default::default();
-        Ok(Self { client, settings, opened: Utc::now(), making_dm, typing, _lock: lock })
+        let (making_dm, typing, uploads) = Default::default();
+        Ok(Self { client, settings, opened: Utc::now(), making_dm, typing, uploads, _lock: lock })
     }
 
     /// Goes on from the SDK's own token, never from a cursor: a token acknowledges the keys that were sent

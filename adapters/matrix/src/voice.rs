@@ -16,11 +16,11 @@ use steward_api::{
 };
 
 use crate::events::Reference;
-use crate::fault;
 use crate::markup::{self, MARK, clip};
 use crate::place::{Address, Name};
 use crate::session::{Connection, Session, Work};
 use crate::timeline::{Item, MESSAGE, REACTION, look_back};
+use crate::{fault, upload};
 
 /// The least time for which Synapse remembers a transaction id.
 const KEYED_FOR: Duration = Duration::from_secs(30 * 60);
@@ -48,6 +48,7 @@ struct Trace {
 /// A post, ready to go.
 struct Draft {
     address: Address,
+    /// Those of the text, and then one for each file.
     parts: Vec<Value>,
     answering: Option<Reference>,
     replaces: Option<Posted>,
@@ -80,6 +81,7 @@ impl Connection {
         Box::pin(async move {
             let session = self.session()?;
             let draft = session.draft(post)?;
+            session.check_sizes(&post.files).await?;
             // A transaction id holds for one device and one room, and an earlier try may have used others.
             let may_be_repeat = call.sent_at < Utc::now() - RECENT || call.sent_at < session.opened + RECENT;
             let trace = if may_be_repeat { session.trace(&draft, call).await? } else { None };
@@ -92,7 +94,15 @@ impl Connection {
                 }
                 _ => (session.destination(&draft, attempt).await?, BTreeMap::new()),
             };
-            for (at, mut content) in draft.contents(&room).await?.into_iter().enumerate() {
+            let mut contents = draft.contents(&room).await?;
+            // Files first, so that one which is refused leaves no words that speak of it.
+            for (at, file) in (contents.len() - post.files.len()..).zip(&post.files) {
+                if !sent.contains_key(&at) {
+                    let (key, source) = session.upload(&room, file, mark(call, at), attempt).await?;
+                    contents[at][key] = source;
+                }
+            }
+            for (at, mut content) in contents.into_iter().enumerate() {
                 if sent.contains_key(&at) {
                     continue;
                 }
@@ -178,9 +188,15 @@ impl Session {
 
     fn draft(&self, post: &Post) -> Result<Draft, Fault> {
         let replaces: Option<Posted> = post.replaces.as_ref().map(parse_args).transpose()?;
+        if replaces.is_some() && !post.files.is_empty() {
+            return Err(Fault::refused("an edit takes no files"));
+        }
+        let mut parts =
+            markup::parts(post, &self.settings.name, replaces.as_ref().map(|old| old.events.len()))?;
+        parts.extend(post.files.iter().map(upload::message));
         Ok(Draft {
             address: Address::parse(post.place.as_str())?,
-            parts: markup::parts(post, &self.settings.name, replaces.as_ref().map(|old| old.events.len()))?,
+            parts,
             answering: post.answering.as_ref().and_then(|reference| parse_args(reference).ok()),
             replaces,
         })

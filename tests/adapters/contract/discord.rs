@@ -2,10 +2,10 @@ use std::collections::BTreeMap;
 
 use steward_api::{Channel, Host};
 
-use super::Service;
+use super::{Carrier, Service};
 use crate::support::discord::{self, Discord};
 
-contract!(Server);
+contract!(Server, with files);
 
 struct Server {
     discord: Discord,
@@ -52,5 +52,11 @@ impl Service for Server {
 
     async fn pings(&self) -> Vec<String> {
         self.discord.posts(&self.general).into_iter().flat_map(|post| post.pinged).collect()
+    }
+}
+
+impl Carrier for Server {
+    async fn files(&self) -> Vec<(String, Vec<u8>)> {
+        self.discord.files(&self.general)
     }
 }

@@ -2,10 +2,10 @@ use std::collections::BTreeMap;
 
 use steward_api::{Channel, Host};
 
-use super::Service;
+use super::{Carrier, Service};
 use crate::support::mail::{Mail, Relay};
 
-contract!(Thread);
+contract!(Thread, with files);
 
 struct Thread {
     mail: Mail,
@@ -50,5 +50,11 @@ impl Service for Thread {
         letters.retain(|it| it.to.len() > 1 || it.header("Cc").is_some() || it.html.contains("<img"));
         letters.extend(self.mail.inbox("eve").await);
         letters.iter().map(|letter| format!("{letter:?}")).collect()
+    }
+}
+
+impl Carrier for Thread {
+    async fn files(&self) -> Vec<(String, Vec<u8>)> {
+        self.mail.inbox("dana").await.into_iter().flat_map(|letter| letter.files).collect()
     }
 }

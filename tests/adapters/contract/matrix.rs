@@ -3,10 +3,10 @@ use std::collections::BTreeMap;
 use serde_json::json;
 use steward_api::{Channel, Host};
 
-use super::Service;
+use super::{Carrier, Service};
 use crate::support::matrix::{BOT, Matrix, Room};
 
-contract!(Team);
+contract!(Team, with files);
 
 struct Team {
     matrix: Matrix,
@@ -55,5 +55,11 @@ impl Service for Team {
             .filter(|content| content["m.mentions"] != json!({}))
             .map(|content| content.to_string())
             .collect()
+    }
+}
+
+impl Carrier for Team {
+    async fn files(&self) -> Vec<(String, Vec<u8>)> {
+        self.matrix.files(&self.room).await
     }
 }

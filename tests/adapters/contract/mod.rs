@@ -31,6 +31,12 @@ trait Service {
     async fn pings(&self) -> Vec<String>;
 }
 
+/// A service in which a post's files are attachments.
+trait Carrier: Service {
+    /// The files that the person has got from the bot, oldest first, each with its name.
+    async fn files(&self) -> Vec<(String, Vec<u8>)>;
+}
+
 /// Makes a test of each promise.
 macro_rules! contract {
     ($service:ty) => {
@@ -43,6 +49,14 @@ macro_rules! contract {
             a_long_post_loses_nothing_silently,
             a_file_over_the_limit_leaves_its_name_and_the_reason,
             mentions_are_inert
+        );
+    };
+    ($service:ty, with files) => {
+        contract!($service);
+        contract!($service:
+            files_arrive_unchanged_under_safe_names,
+            a_file_is_sent_once_across_a_crash,
+            a_file_too_large_to_send_stops_its_whole_post
         );
     };
     ($service:ty: $($promise:ident),*) => {$(

@@ -4,10 +4,10 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Instant;
 
 use serde_json::Value;
-use steward_api::{Attempt, Fault, Post, Recovery, Seen};
+use steward_api::{Attempt, Fault, File, Post, Recovery, Seen};
 
-use super::Service;
 use super::bot::{ATTACHMENT_LIMIT, Bot};
+use super::{Carrier, Service};
 use crate::support::eventually;
 use crate::support::seam::{attempt, call};
 
@@ -150,4 +150,71 @@ pub async fn mentions_are_inert(service: impl Service) {
     bot.voice().post(&post, &call(Value::Null), &attempt()).await.unwrap();
     bot.heard("That is all.").await;
     assert_eq!(bot.service.pings().await, [""; 0]);
+}
+
+fn file(name: &str, media_type: &str, content: &[u8]) -> File {
+    File {
+        id: "F-7".into(),
+        name: name.into(),
+        media_type: media_type.into(),
+        content: content.to_vec().into(),
+    }
+}
+
+pub async fn files_arrive_unchanged_under_safe_names(service: impl Carrier) {
+    let (bot, post) = Bot::greeted(service, "Here they are.").await;
+    let every_byte = Vec::from_iter(0..=255);
+    let files = vec![
+        file("fix.patch", "text/x-diff", "-a\r\n+ä\n.\n".as_bytes()),
+        file("../../.profile", "image/png", &every_byte),
+        file("a\r\n\"@room\u{202e}fdp.exe", "text/html\r\nBcc: eve", b"<b>"),
+        file("..", "message/rfc822", b"Subject: Hi\n\nHello"),
+        file(&format!("{}.log", "x".repeat(999)), "", b"."),
+    ];
+    let (post, ours) = (Post { files, ..post }, call(Value::Null));
+    bot.voice().post(&post, &ours, &attempt()).await.unwrap();
+    bot.heard("Here they are.").await;
+    let (names, contents): (Vec<_>, Vec<_>) = bot.service.files().await.into_iter().unzip();
+    assert_eq!(contents, Vec::from_iter(post.files.iter().map(|file| file.content.to_vec())));
+    assert_eq!(names[..4], ["fix.patch", "profile", "a____room_fdp.exe", "F-7"]);
+    assert!(names[4].len() < 255 && names[4].ends_with("x.log"), "{}", names[4]);
+    assert!(!matches!(bot.voice().find(&post, &ours).await.unwrap(), Seen::Absent(_)));
+    assert_eq!(bot.service.pings().await, [""; 0]);
+}
+
+pub async fn a_file_is_sent_once_across_a_crash(service: impl Carrier) {
+    let (mut bot, post) = Bot::greeted(service, "Here it is.").await;
+    let report = "All well. ".repeat(300).into_bytes();
+    let post = Post { files: vec![file("report.txt", "text/plain", &report)], ..post };
+    let (ours, attempt) = (call(Value::Null), attempt());
+    let withheld = bot.service.withhold_answer();
+    tokio::select! {
+        () = withheld => {}
+        outcome = bot.voice().post(&post, &ours, &attempt) => panic!("it was answered: {outcome:?}"),
+    }
+    bot.crash().await;
+    bot.run().await;
+
+    bot.heard("Here it is.").await;
+    let is_found = matches!(bot.voice().find(&post, &ours).await.unwrap(), Seen::Present(_));
+    assert!(!is_found || !bot.service.files().await.is_empty(), "its words alone are not the post");
+    if matches!(bot.voice().manners().recovery, Recovery::Safe | Recovery::KeyedFor(_)) {
+        for _ in 0..2 {
+            bot.voice().post(&post, &ours, &attempt).await.unwrap();
+        }
+    }
+    assert_eq!(bot.heard("Here it is.").await.matches("Here it is.").count(), 1);
+    assert_eq!(bot.service.files().await, [("report.txt".into(), report)]);
+}
+
+pub async fn a_file_too_large_to_send_stops_its_whole_post(service: impl Carrier) {
+    let (bot, post) = Bot::greeted(service, "Here it is.").await;
+    let large = Post { files: vec![file("core", "", &vec![0; 51 << 20])], ..post.clone() };
+    let outcome = bot.voice().post(&large, &call(Value::Null), &attempt()).await;
+    assert!(
+        matches!(&outcome, Err(Fault::Refused(why)) if why.contains("F-7") && why.contains("limit")),
+        "{outcome:?}"
+    );
+    bot.voice().post(&Post { text: "Next.".into(), ..post }, &call(Value::Null), &attempt()).await.unwrap();
+    assert!(!bot.heard("Next.").await.contains("Here it is."));
 }

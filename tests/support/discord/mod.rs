@@ -230,6 +230,17 @@ impl Discord {
             .collect()
     }
 
+    /// The files that the bot has sent there, each with its name.
+    pub fn files(&self, channel: &Channel) -> Vec<(String, Vec<u8>)> {
+        let (posts, world) = (self.posts(channel), self.world());
+        let files = posts.iter().filter_map(|post| world.messages[&post.id].fields["attachments"].as_array());
+        let file = |file: &Value| {
+            let id: u64 = file["id"].as_str().unwrap().parse().unwrap();
+            (file["filename"].as_str().unwrap().into(), world.files[&id].clone())
+        };
+        files.flatten().map(file).collect()
+    }
+
     /// Waits for a post that contains `text`.
     pub async fn post_saying(&self, channel: &Channel, text: &str) -> Message {
         let found = async || self.posts(channel).into_iter().find(|post| post.content.contains(text));
@@ -348,6 +359,7 @@ impl Discord {
             .route("/resume", axum::routing::get(gateway::connect))
             .route("/attachments/{id}", axum::routing::get(rest::attachment))
             .fallback(rest::serve)
+            .layer(axum::extract::DefaultBodyLimit::max(25 << 20))
             .with_state(self.world.clone());
         self.server.lock().unwrap().spawn(async { axum::serve(listener, routes).await.unwrap() });
     }

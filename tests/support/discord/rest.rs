@@ -53,7 +53,7 @@ pub async fn serve(
     body: Bytes,
 ) -> Response {
     let (method, path) = (method.as_str(), uri.path().strip_prefix("/api/v10").unwrap());
-    let body = if body.is_empty() { Value::Null } else { serde_json::from_slice(&body).unwrap() };
+    let (body, mut files) = form(&headers, &body);
     let breach = contract::check(method, path, &params, &body).err();
     let (outcome, trap) = {
         let mut world = world.lock().unwrap();
@@ -65,6 +65,17 @@ pub async fn serve(
             _ if headers["authorization"] != format!("Bot {TOKEN}") => Err((401, 0, "401: Unauthorized")),
             _ => world.route(method, path, &params, &body),
         };
+        if let Ok(message) = &outcome
+            && let Some(described) = body["attachments"].as_array().filter(|_| !message.is_null())
+        {
+            let upload = |it: &Value| {
+                let bytes = files.remove(&format!("files[{}]", it["id"].as_str().unwrap())).unwrap();
+                world.upload(&(it["filename"].as_str().unwrap(), "application/octet-stream", &bytes))
+            };
+            let attachments = described.iter().map(upload).collect();
+            world.messages.get_mut(&id(message["id"].as_str().unwrap())).unwrap().fields["attachments"] =
+                attachments;
+        }
         (outcome, trap)
     };
     let (status, body) = match (trap.map(|trap| trap.then), outcome) {
@@ -78,6 +89,22 @@ pub async fn serve(
         (None, Err((status, code, message))) => (status, json!({ "code": code, "message": message })),
     };
     (StatusCode::from_u16(status).unwrap(), CLOSE, Json(body)).into_response()
+}
+
+/// A request's JSON, and the other fields of its form if it is one.
+fn form(headers: &HeaderMap, body: &[u8]) -> (Value, HashMap<String, Vec<u8>>) {
+    let boundary = headers.get("content-type").and_then(|it| it.to_str().unwrap().split_once("boundary="));
+    let Some((_, boundary)) = boundary else {
+        return (
+            if body.is_empty() { Value::Null } else { serde_json::from_slice(body).unwrap() },
+            HashMap::new(),
+        );
+    };
+    let field = format!(r#"(?s-u)form-data; name="([^"]+)".*?\r\n\r\n(.*?)\r\n--{boundary}"#);
+    let field = regex::bytes::Regex::new(&field).unwrap();
+    let mut fields: HashMap<String, Vec<u8>> =
+        field.captures_iter(body).map(|it| (String::from_utf8_lossy(&it[1]).into(), it[2].into())).collect();
+    (serde_json::from_slice(&fields.remove("payload_json").unwrap()).unwrap(), fields)
 }
 
 fn id(text: &str) -> u64 {

@@ -1,6 +1,6 @@
 //! A mail that somebody has received.
 
-use mail_parser::{Address, MessageParser};
+use mail_parser::{Address, MessageParser, MimeHeaders};
 
 #[derive(Clone, Debug)]
 pub struct Letter {
@@ -13,6 +13,8 @@ pub struct Letter {
     /// With `\n` line ends.
     pub text: String,
     pub html: String,
+    /// Each with its name.
+    pub files: Vec<(String, Vec<u8>)>,
     /// With its angle brackets.
     pub message_id: String,
     /// Unfolded, and otherwise as they were sent.
@@ -34,6 +36,9 @@ impl Letter {
             subject: mail.subject().unwrap_or_default().into(),
             text: mail.body_text(0).unwrap_or_default().replace("\r\n", "\n"),
             html: mail.body_html(0).unwrap_or_default().replace("\r\n", "\n"),
+            files: (mail.attachments())
+                .map(|it| (it.attachment_name().unwrap_or_default().into(), it.contents().into()))
+                .collect(),
             message_id: format!("<{}>", mail.message_id().unwrap_or_default()),
             headers: mail.headers_raw().map(|(name, value)| (name.into(), unfold(value))).collect(),
         }

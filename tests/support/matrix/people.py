@@ -6,7 +6,7 @@ import logging
 import sys
 
 from nio import AsyncClient, AsyncClientConfig, Event, SyncResponse
-from nio.crypto.attachments import encrypt_attachment
+from nio.crypto.attachments import decrypt_attachment, encrypt_attachment
 from nio.exceptions import EncryptionError
 from nio.store import SqliteMemoryStore
 
@@ -59,6 +59,9 @@ class Person(AsyncClient):
     async def seal_file(self, text):
         sealed, keys = encrypt_attachment(text.encode())
         return {"bytes": list(sealed), "file": keys}
+
+    async def unseal_file(self, sealed, file):
+        return list(decrypt_attachment(bytes(sealed), file["key"]["k"], file["hashes"]["sha256"], file["iv"]))
 
 
 async def main(homeserver, logins):

@@ -178,6 +178,26 @@ impl Matrix {
         self.messages(room).await.into_iter().filter(|message| message.sender == BOT).collect()
     }
 
+    /// The files that the bot has sent there, each with its name. In an encrypted room each must be encrypted.
+    pub async fn files(&self, room: &Room) -> Vec<(String, Vec<u8>)> {
+        let mut files = Vec::new();
+        for Shown { content, .. } in self.posts(room).await {
+            let Some(name) = content["filename"].as_str() else { continue };
+            let uri = if room.encrypted { &content["file"]["url"] } else { &content["url"] };
+            let media = uri.as_str().unwrap().strip_prefix("mxc://").unwrap();
+            let url = format!("{}/_matrix/client/v1/media/download/{media}", self.front.homeserver);
+            let answer = self.front.http.get(url).bearer_auth(self.token(&room.reader)).send().await.unwrap();
+            let mut bytes = answer.error_for_status().unwrap().bytes().await.unwrap().to_vec();
+            if room.encrypted {
+                let arguments = json!({ "sealed": bytes, "file": content["file"] });
+                let opened = self.nio.lock().await.ask(&room.reader, "unseal_file", arguments).await;
+                bytes = serde_json::from_value(opened).unwrap();
+            }
+            files.push((name.into(), bytes));
+        }
+        files
+    }
+
     /// Waits for a message of the bot's that holds these words, after its edits.
     pub async fn until_posted(&self, room: &Room, words: &str) -> Shown {
         let probe = async || self.posts(room).await.into_iter().find(|post| post.body.contains(words));

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 use steward_api::{Card, Fault, Post};
 
+use super::files;
 use super::tag::{Tag, mark, untagged};
 
 /// What a message holds, in UTF-16 units: never fewer than the characters that Discord counts.
@@ -10,13 +11,14 @@ pub const MESSAGE_LIMIT: usize = 2000;
 const MOST_PARTS: usize = 25;
 const FENCE: &str = "```";
 
-/// The content and components of each message. The last has the card's buttons.
+/// The content and components of each message: the text, whose last has the card's buttons, and then one
+/// message for each file.
 pub fn parts(post: &Post, marker: &str) -> Result<Vec<Value>, Fault> {
     let card = post.card.as_ref();
     let (buttons, footer) = (card.map(buttons).transpose()?, card.map(footer).unwrap_or_default());
     let tag = |part| Tag { mark: mark(marker, part), card: card.map(|card| card.id.clone()) }.written();
     let text = untagged(&post.text.replace("\r\n", "\n"));
-    if text.is_empty() {
+    if text.is_empty() && post.files.is_empty() {
         return Err(Fault::refused("there is nothing to say: the text is empty"));
     }
     let speaker = post.speaker.as_ref().map(|speaker| format!("**{speaker}**\n")).unwrap_or_default();
@@ -27,7 +29,12 @@ pub fn parts(post: &Post, marker: &str) -> Result<Vec<Value>, Fault> {
         }
         _ => json!({ "content": format!("{piece}{}", tag(part)), "components": [] }),
     };
-    Ok(pieces.iter().enumerate().map(body).collect())
+    let file = |(name, part): (String, usize)| {
+        let attachments = json!([{ "id": "0", "filename": name }]);
+        json!({ "content": format!("-# `{name}`{}", tag(part)), "components": [], "attachments": attachments })
+    };
+    let files = files::names(post)?.into_iter().zip(pieces.len()..).map(file);
+    Ok(pieces.iter().enumerate().map(body).chain(files).collect())
 }
 
 fn footer(card: &Card) -> String {

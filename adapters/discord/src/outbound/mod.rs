@@ -4,6 +4,7 @@
 //! and after that its tag, which is looked for in history.
 
 pub mod compose;
+mod files;
 pub mod tag;
 
 use std::collections::BTreeMap;
@@ -171,7 +172,11 @@ impl<'a> Sending<'a> {
             } else if let Some(id) = self.replies_to().filter(|_| part == 0) {
                 body["message_reference"] = json!({ "message_id": id, "fail_if_not_exists": false });
             }
-            with_body(LightMethod::Post, Route::ChannelMessages { channel_id }, &body)
+            let (route, files) = (Route::ChannelMessages { channel_id }, &self.post.files);
+            match (part + files.len()).checked_sub(self.parts.len()) {
+                Some(file) => files::upload(route, &body, &files[file]),
+                None => with_body(LightMethod::Post, route, &body),
+            }
         };
         let write = async || self.discord.client.write::<Message>(request.clone(), attempt).await;
         // A long answer meets the channel's rate limit as a matter of course, and should not stall halfway.

@@ -1,5 +1,6 @@
 //! From a post or a tool call to a mail that an SMTP server has taken.
 
+mod files;
 mod html;
 mod outgoing;
 mod smtp;

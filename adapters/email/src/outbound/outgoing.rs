@@ -5,9 +5,9 @@ use std::error::Error;
 use lettre::message::header::{HeaderName, HeaderValue};
 use lettre::message::{Mailbox as Named, MultiPart};
 use serde_json::json;
-use steward_api::{Attempt, Audience, Call, Fault, Receipt};
+use steward_api::{Attempt, Audience, Call, Fault, File, Receipt};
 
-use super::{html, smtp};
+use super::{files, html, smtp};
 use crate::address::Address;
 use crate::mailbox::Mailbox;
 use crate::text;
@@ -26,6 +26,7 @@ pub struct Outgoing<'a> {
     /// The ids of the mails that it follows, with their angle brackets, its parent last.
     pub references: Vec<String>,
     pub body: Body,
+    pub files: &'a [File],
 }
 
 pub struct Body {
@@ -96,7 +97,8 @@ impl Outgoing<'_> {
             mail = mail.in_reply_to(parent.clone()).references(self.references.join(" "));
         }
         let html = format!("<!DOCTYPE html>\n<html><body>\n{}</body></html>\n", self.body.html);
-        Ok(mail.multipart(MultiPart::alternative_plain_html(self.body.text.clone(), html))?)
+        let words = MultiPart::alternative_plain_html(self.body.text.clone(), html);
+        Ok(mail.multipart(files::attach(words, self.files)?)?)
     }
 }
 

@@ -53,7 +53,7 @@ impl Voice for Correspondence {
 }
 
 impl Correspondence {
-    fn compose(&self, post: &Post, marker: &str) -> Result<Outgoing<'_>, Fault> {
+    fn compose<'a>(&'a self, post: &'a Post, marker: &str) -> Result<Outgoing<'a>, Fault> {
         if post.replaces.is_some() {
             return Err(Fault::refused("a mail cannot be edited"));
         }
@@ -72,8 +72,18 @@ impl Correspondence {
         };
         let name = mailbox.signature(post.speaker.as_deref());
         let references = parent.as_ref().map(Parent::references).unwrap_or_default();
-        let body = Body::of_markdown(&post.text)?;
-        Ok(Outgoing { mailbox, id, name, to: vec![correspondent], reply_to: None, subject, references, body })
+        let (body, files) = (Body::of_markdown(&post.text)?, &post.files);
+        Ok(Outgoing {
+            mailbox,
+            id,
+            name,
+            to: vec![correspondent],
+            reply_to: None,
+            subject,
+            references,
+            body,
+            files,
+        })
     }
 }
 

@@ -222,6 +222,7 @@ fn compose<'a>(
     }
     Ok(Outgoing {
         mailbox,
+        files: &[],
         id: OwnId::opening(""),
         name: mailbox.signature(None),
         to,
