@@ -124,22 +124,7 @@ fn can(file: &Path, call: Proposal, origin: Origin, output: Output) -> Result<Ex
     let team = Arc::new(checked.team);
     let actors = || team.actors().map(|actor| actor.name.as_str());
     anyhow::ensure!(team.kind(&call.actor).is_some(), "{}", mistake::unknown("actor", &call.actor, actors()));
-    let spec = setup.tools.spec(&call.tool.to_lowercase());
-    let spec = spec.with_context(|| {
-        mistake::unknown("tool", &call.tool, setup.around.tools.iter().map(String::as_str))
-    })?;
-
-    // A URL is ruled on in its one true spelling.
-    let mut call = Proposal { tool: spec.name.clone(), risk: spec.risk, ..call };
-    if let ([url], Some(tool)) = (&call.resources[..], setup.tools.outward(&call, Sealed::default()))
-        && spec.schema["properties"]["url"].is_object()
-        && let Some(args) = call.args.as_object_mut()
-    {
-        args.insert("url".into(), json!(url));
-        let wanted = spec.schema["required"].as_array().into_iter().flatten().filter_map(|key| key.as_str());
-        wanted.for_each(|key| _ = args.entry(key).or_insert(json!("")));
-        call.resources = tool.resources(&call.args)?;
-    }
+    let call = as_proposed(file, &setup, call)?;
 
     let grants =
         team.actors().flat_map(|it| it.definition.rules().map(|(line, rule)| (&it.name, line, rule)));
@@ -154,6 +139,36 @@ fn can(file: &Path, call: Proposal, origin: Origin, output: Output) -> Result<Ex
     };
     let heading = of.as_ref().map_or_else(|| ruling.into(), |of| format!("{ruling} {of}"));
     Ok(output.print(&format!("{heading}: {why}"), &json!({ "ruling": ruling, "why": why, "of": of })))
+}
+
+/// The call with the name, the risk and the resources that the gate would be given.
+fn as_proposed(file: &Path, setup: &Setup, call: Proposal) -> Result<Proposal> {
+    let name = call.tool.to_lowercase();
+    let Some(spec) = setup.tools.spec(&name) else {
+        // No server is asked, so any tool that one of them might list is taken to exist.
+        let verb_of =
+            |server: &str| name.strip_prefix(server)?.strip_prefix(['.', '_']).filter(|it| !it.is_empty());
+        let learnt = setup.around.learnt.iter().find_map(|server| Some((server, verb_of(server)?)));
+        let (server, verb) = learnt.with_context(|| {
+            mistake::unknown("tool", &call.tool, setup.around.tools.iter().map(String::as_str))
+        })?;
+        anyhow::ensure!(call.resources.is_empty(), "a tool of {server} takes no resource; pass --args");
+        let risk = super::wiring::learnt_risk(&Sections::read(file)?, server, verb)?;
+        return Ok(Proposal { tool: format!("{server}.{verb}"), risk, resources: vec![verb.into()], ..call });
+    };
+
+    // A URL is ruled on in its one true spelling.
+    let mut call = Proposal { tool: spec.name.clone(), risk: spec.risk, ..call };
+    if let ([url], Some(tool)) = (&call.resources[..], setup.tools.outward(&call, Sealed::default()))
+        && spec.schema["properties"]["url"].is_object()
+        && let Some(args) = call.args.as_object_mut()
+    {
+        args.insert("url".into(), json!(url));
+        let wanted = spec.schema["required"].as_array().into_iter().flatten().filter_map(|key| key.as_str());
+        wanted.for_each(|key| _ = args.entry(key).or_insert(json!("")));
+        call.resources = tool.resources(&call.args)?;
+    }
+    Ok(call)
 }
 
 fn show(message: &Message, output: Output) -> ExitCode {

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
-use steward_api::{Channel, Host};
+use steward_api::{Channel, Host, Risk};
 
 use crate::config::Sections;
-use crate::domain::event::CHANNELS;
+use crate::domain::event::{CHANNELS, TERMINAL};
 use crate::domain::mistake::Mistake;
 
 #[derive(Deserialize)]
@@ -21,6 +21,8 @@ struct Configured {
     discord: Option<steward_discord::Config>,
     #[serde(default)]
     webhooks: BTreeMap<String, steward_http::WebhookConfig>,
+    #[serde(default)]
+    mcp: steward_mcp::Config,
 }
 
 pub fn channels(sections: &Sections, host: &mut Host) -> Result<Vec<Channel>, Mistake> {
@@ -35,6 +37,7 @@ pub fn channels(sections: &Sections, host: &mut Host) -> Result<Vec<Channel>, Mi
         #[cfg(feature = "discord")]
         ("discord", configured.discord.map(|config| config.channel(host).map(crate::tools::with_posting))),
         ("webhooks", Some(steward_http::webhooks(configured.webhooks, host))),
+        ("mcp", Some(configured.mcp.channel(host))),
     ];
 
     let present: toml::Table = sections.parse()?;
@@ -53,7 +56,21 @@ pub fn channels(sections: &Sections, host: &mut Host) -> Result<Vec<Channel>, Mi
             return Err(sections
                 .mistake(section, format!("/hooks/{taken} is another channel's; choose another name")));
         }
+        // A server's tools are places too, and would pass for that channel's.
+        let has_places = |name: &&String| CHANNELS.iter().chain(&[TERMINAL, "webhook"]).any(|it| it == name);
+        if let Some(name) = channel.catalogs.keys().find(has_places) {
+            let fix = format!(
+                "`{name}` is a channel; call the server something else, as [mcp.NAME] with `from = \"{name}\"` \
+                 if it is imported"
+            );
+            return Err(sections.mistake(section, fix));
+        }
         channels.push(channel);
     }
     Ok(channels)
+}
+
+/// The risk that the configuration gives a server's tool, with no need to ask the server.
+pub fn learnt_risk(sections: &Sections, server: &str, verb: &str) -> Result<Risk, Mistake> {
+    Ok(sections.parse::<Configured>()?.mcp.risk(server, verb))
 }

@@ -40,6 +40,10 @@ impl Ledger {
         let mut text = format!("{} gives {}: {}", grant.id, grant.holder, code(&grant.rule.to_string()));
         text.extend(grant.parent.map(|parent| format!(", within what {parent} allows {giver}")));
         text.extend(grant.expires_at.map(|at| format!(", until {}", wording::time(at, tx.team.zone(giver)))));
+        let unlisted = grant.rule.tools.iter().find_map(|tool| self.unlisted(tool));
+        text.extend(
+            unlisted.map(|it| format!(". The name is unchecked, since {it} has not listed its tools here")),
+        );
         Ok(Ok((text + ".", json!({ "grant": grant.id, "parent": grant.parent, "ends_at": grant.ends_at() }))))
     }
 
@@ -72,11 +76,13 @@ impl Ledger {
 
         let names = self.tools.names();
         let specs: Vec<_> = names.iter().filter_map(|name| self.tools.spec(name)).collect();
-        let tools: Vec<(&str, Risk)> = specs
+        let mut tools: Vec<(&str, Risk)> = specs
             .iter()
             .filter(|it| gate::names(&rule, &it.name, it.risk))
             .map(|it| (&*it.name, it.risk))
             .collect();
+        // Should it turn out to be critical, the gate holds it to that.
+        tools.extend(self.unlisted(&tool).map(|_| (tool.as_str(), Risk::Write)));
         if tools.is_empty() {
             return Err(unknown("tool", tool.as_str(), names.iter().map(String::as_str)));
         }
@@ -117,6 +123,13 @@ impl Ledger {
                 .transpose()?,
             ..Grant::stated(GrantId(0), &to, 0, &Rule { scope, tainted_ok, disclose_ok, ..rule })
         })
+    }
+
+    /// The server whose tools it names, if this process has had no list from it.
+    fn unlisted<'a>(&self, tool: &'a Pattern) -> Option<&'a str> {
+        let (family, _) = tool.as_str().split_once('.').filter(|(_, verb)| !verb.is_empty())?;
+        let is_listed = self.tools.names().iter().any(|name| name.split('.').next() == Some(family));
+        (self.tools.learnt_families().contains(family) && !is_listed).then_some(family)
     }
 
     pub(super) async fn revoke(&self, tx: &mut Tx, id: GrantId) -> Result<Done> {
