@@ -145,7 +145,7 @@ async fn servers_that_fail_hold_up_nobody_and_a_new_tool_is_offered_in_the_next_
         "[mcp.good]\n{}trust = 'member'\n[mcp.locked]\n{}
         [mcp.missing]\ncommand = 'no-such-program'
         [mcp.mute]\ncommand = 'sleep'\nargs = ['100']\nstartup_wait = '100ms'
-        [mcp.broken]\ncommand = 'sh'\nargs = ['-c', 'echo Bad key $API_KEY >&2']\nenv.API_KEY = 'sk-0123456789'",
+        [mcp.broken]\ncommand = 'sh'\nargs = ['-c', 'exec >&2; seq 30; echo Bad key $API_KEY']\nenv.API_KEY = 'sk-0123456789'",
         stage.keys,
         stage.keys.replace(TOKEN, "another-token")
     );
@@ -156,7 +156,7 @@ async fn servers_that_fail_hold_up_nobody_and_a_new_tool_is_offered_in_the_next_
     assert!(world.model.last().tools().contains(&"good_old"));
     world.logs("MCP server missing: cannot run `no-such-program`").await;
     world.logs("MCP server locked: it does not accept the credentials").await;
-    world.logs("MCP server broken says: Bad key [secret]").await;
+    world.logs("MCP server broken said last: Bad key [secret]").await;
     assert_lacks(&world.log(), "sk-0123456789");
 
     stage.offer([tool("new")]);

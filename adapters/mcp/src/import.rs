@@ -27,7 +27,7 @@ struct Entry {
     url: Option<String>,
     headers: Option<BTreeMap<String, Value>>,
     #[serde(rename = "type")]
-    kind: String,
+    kind: Option<String>,
     disabled: bool,
 }
 
@@ -71,7 +71,7 @@ impl Entry {
         };
         Imported {
             enabled: !self.disabled,
-            is_sse: self.kind.eq_ignore_ascii_case("sse"),
+            is_sse: self.kind.is_some_and(|kind| kind.eq_ignore_ascii_case("sse")),
             has_env_file: self.env_file.is_some(),
             launch: Launch {
                 command: self.command.map(text),

@@ -1,5 +1,6 @@
 //! A server that runs as a child of this node.
 
+use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::sync::Arc;
@@ -15,8 +16,8 @@ use crate::setting::Setting;
 /// the node is killed. The server has a second to end by itself.
 const WARDEN: &str = "trap '' TERM; read -r _; sleep 1; kill -TERM 0; sleep 2; kill -KILL 0";
 const LONGEST_LINE: u64 = 8 << 10;
-/// What a server says of a failed start comes first. The rest is logged only for debugging.
-const LINES_SHOWN: usize = 20;
+/// Why a server fails is in its first lines or its last. Those between are logged only for debugging.
+const LINES_SHOWN: usize = 8;
 
 pub struct Program {
     pub command: Setting,
@@ -67,16 +68,19 @@ impl Program {
 }
 
 async fn log(stderr: ChildStderr, settings: Arc<Settings>) {
-    let (mut stderr, name) = (BufReader::new(stderr), &settings.name);
+    let (mut stderr, name, mut last) = (BufReader::new(stderr), &settings.name, VecDeque::new());
+    let said = |line: &[u8]| settings.secrets.hide(String::from_utf8_lossy(line).trim_end());
     for number in 0.. {
         let mut line = Vec::new();
         if !matches!((&mut stderr).take(LONGEST_LINE).read_until(b'\n', &mut line).await, Ok(1..)) {
-            return;
-        }
-        let said = || settings.secrets.hide(String::from_utf8_lossy(&line).trim_end());
-        match number {
-            ..LINES_SHOWN => tracing::info!("MCP server {name} says: {}", said()),
-            _ => tracing::debug!("MCP server {name} says: {}", said()),
+            break;
+        } else if number < LINES_SHOWN {
+            tracing::info!("MCP server {name} says: {}", said(&line));
+        } else {
+            tracing::debug!("MCP server {name} says: {}", said(&line));
+            last.truncate(LINES_SHOWN - 1);
+            last.push_front(line);
         }
     }
+    last.iter().rev().for_each(|line| tracing::info!("MCP server {name} said last: {}", said(line)));
 }
