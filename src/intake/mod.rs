@@ -1,6 +1,7 @@
 //! The way in. An event, its cursor and all that follows from it at once commit together.
 
 mod decisions;
+mod echoes;
 mod inbox;
 mod messages;
 mod routing;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use steward_api::{Account, Arrival, Audience, Author, Cursor, Message, Place, Sign, Standing, Trust};
 
+use self::echoes::Doer;
 pub use self::inbox::ChannelInbox;
 use crate::config::Limits;
 use crate::domain::action::{Action, Origin};
@@ -115,39 +117,57 @@ impl Intake {
     }
 
     async fn take(&self, tx: &mut Tx, key: Option<&str>, outside: &steward_api::Event) -> Result<bool> {
-        let mut event = self.translate(tx, outside).await?;
+        let event = self.translate(tx, outside).await?;
+        let (doer, mut event) = echoes::credit(tx, outside, event).await?;
         if !tx.insert_event(key, &mut event).await? {
             return Ok(false);
         }
         if let Some(echo) = &outside.echo {
             self.ledger.contradict(tx, echo).await?;
         }
-        if outside.author.as_ref().is_some_and(|author| author.standing == Standing::Own) {
-            return Ok(true);
+        if doer != Doer::Steward {
+            self.spread(tx, &event, outside, doer).await?;
         }
+        if outside.message.is_none() {
+            for approval in tx.approvals_pinning(&event.place).await? {
+                tx.enqueue(JobKind::Review, approval, tx.now).await?;
+            }
+        }
+        Ok(true)
+    }
+
+    async fn spread(
+        &self,
+        tx: &mut Tx,
+        event: &Event,
+        outside: &steward_api::Event,
+        doer: Doer,
+    ) -> Result<()> {
         if let Some(invitation) = &outside.invitation {
             match tx.team.is_person(event.source()) {
                 true => self.ledger.sign(tx, &event.place, Sign::Accept(invitation.clone())).await?,
                 false => {
-                    skip(tx, &event, &format!("an invitation from {}, who is not linked", event.source()))
+                    skip(tx, event, &format!("an invitation from {}, who is not linked", event.source()))
                         .await?
                 }
             }
         }
         let addressee = match &outside.message {
-            Some(message) => self.read(tx, &event, message).await?,
+            // An agent's words are never a command or a decision, and what it did is no news to itself.
+            _ if doer == Doer::Actor => messages::Taken::By(event.source().into()),
+            Some(message) => self.read(tx, event, message).await?,
             None => messages::Taken::Not,
         };
         let team = tx.team.clone();
         for agent in team.agents().filter(|agent| addressee.leaves(&agent.name)) {
             if let Some((_, interest)) =
-                agent.definition.interests().find(|(_, interest)| interest.wants(&event))
+                agent.definition.interests().find(|(_, interest)| interest.wants(event))
             {
-                self.deliver(tx, &event, &agent.name, Some(interest), false).await?;
+                self.deliver(tx, event, &agent.name, Some(interest), false).await?;
             }
         }
         if !matches!(addressee, messages::Taken::Wholly) {
-            routing::tell_people(tx, &event).await?;
+            routing::tell_people(tx, event).await?;
         }
         let cleaner = self.ledger.tools.cleaner();
         for file in outside.message.iter().flat_map(|message| &message.attachments) {
@@ -162,14 +182,9 @@ impl Intake {
                 Err(why) => Err(cleaner.text(why.clone())),
             };
             let content = content.as_deref().map_err(String::as_str);
-            tx.keep_artifact(&Provenance::of_event(&event), &name, &media_type, content).await?;
+            tx.keep_artifact(&Provenance::of_event(event), &name, &media_type, content).await?;
         }
-        if outside.message.is_none() {
-            for approval in tx.approvals_pinning(&event.place).await? {
-                tx.enqueue(JobKind::Review, approval, tx.now).await?;
-            }
-        }
-        Ok(true)
+        Ok(())
     }
 
     /// Adds what only the core knows: who the author is, and how far they are trusted.
@@ -244,5 +259,6 @@ fn typed(tx: &Tx, place: &Place, text: &str) -> steward_api::Event {
         message: None,
         invitation: None,
         echo: None,
+        traces: Vec::new(),
     }
 }

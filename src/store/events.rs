@@ -1,5 +1,7 @@
 //! Events, and the cursors that move with them.
 
+mod echoes;
+
 use anyhow::Result;
 use chrono::{DateTime, Utc};
 use serde::Serialize;

@@ -32,6 +32,7 @@ async fn a_merge_is_approved_by_mail_while_steward_is_dead() {
 
         - title: `Add rate limits`
         - head commit: `HEAD`
+        - checks: none
         - into: `main`
         - method: merge
 
@@ -98,6 +99,7 @@ async fn a_merge_is_approved_by_mail_while_steward_is_dead() {
 
         - title: `Add rate limits`
         - head commit: `HEAD`
+        - checks: none
         - into: `main`
         - method: merge
 

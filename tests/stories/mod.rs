@@ -9,6 +9,7 @@ mod authority;
 #[cfg(all(feature = "email", feature = "github"))]
 mod budgets;
 mod definitions;
+mod echoes;
 mod files;
 mod intake;
 mod ledger;

@@ -30,6 +30,8 @@ pub struct Event {
     pub data: Value,
     pub message: Option<Message>,
     pub echo: Option<Echo>,
+    /// If Steward's own account did it: how to find the action that it is the effect of, the likeliest first.
+    pub traces: Vec<Trace>,
     /// The author invites Steward into the place. This is what [accepts](crate::Sign::Accept) it.
     pub invitation: Option<Value>,
 }
@@ -113,4 +115,14 @@ pub struct Echo {
     pub marker: String,
     /// Why it did not take effect after all, such as a bounce's diagnosis.
     pub failure: String,
+}
+
+/// What an action leaves in the world to be known by.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Trace {
+    /// It carries the action's [marker](crate::Call::marker).
+    Marker(String),
+    /// It is what a call of `tool` at about that time does, on `resource` or beneath it. The call's
+    /// receipt, once there is one, holds the string `naming`: a label, say, or a branch.
+    Call { tool: String, resource: String, naming: Option<String> },
 }

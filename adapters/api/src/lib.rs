@@ -14,7 +14,7 @@ mod tool;
 mod voice;
 
 pub use channel::{Arrival, Catalog, Channel, Cursor, Directory, Hook, Inbox, Listener, Request, Response};
-pub use event::{Attachment, Author, Echo, Event, Message, Proof, Standing, Trust};
+pub use event::{Attachment, Author, Echo, Event, Message, Proof, Standing, Trace, Trust};
 pub use fault::Fault;
 pub use forge::{Forge, Remote, Source};
 pub use host::{Credential, Host, Secret, one_or_many};

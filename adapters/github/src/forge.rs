@@ -5,6 +5,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use steward_api::{Fault, Forge, Remote, Source};
 
+use crate::commits::is_from_fork;
 use crate::config::GitHub;
 use crate::json::text;
 use crate::name::Repo;
@@ -23,15 +24,10 @@ impl Forge for GitHub {
             return Ok(Source { reference, branch, base, authors: Vec::new(), audience });
         };
         let pull = remote.get(&format!("/pulls/{number}")).await?;
-        let is_here = pull["head"]["repo"]["id"] == repository["id"];
-        let mut authors = vec![self.author(&repo, &pull["user"]).await?];
-        // A member can open a pull request from a fork that somebody else pushes to.
-        if !is_here && pull["head"]["user"]["id"] != pull["user"]["id"] {
-            authors.push(self.author(&repo, &pull["head"]["user"]).await?);
-        }
+        let authors = self.authors_of_pull(&repo, &pull).await?;
         Ok(Source {
             reference: format!("refs/pull/{number}/head"),
-            branch: is_here.then(|| text(&pull["head"]["ref"]).into()),
+            branch: (!is_from_fork(&pull)).then(|| text(&pull["head"]["ref"]).into()),
             base: text(&pull["base"]["ref"]).into(),
             authors,
             audience,

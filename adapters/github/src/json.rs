@@ -23,12 +23,15 @@ pub fn stamp(time: Time) -> String {
 }
 
 /// Drops the API's links to itself, which are most of a payload. Those that people follow stay, and the
-/// two that say which thread a comment is in.
+/// two that say which thread a comment is in. A leaked secret goes too.
 pub fn trim(value: &mut Value) {
     const KEPT: [&str; 4] = ["html_url", "details_url", "issue_url", "pull_request_url"];
     let is_link = |key: &str| key == "url" || key == "_links" || key.ends_with("_url");
     match value {
         Value::Object(fields) => {
+            if fields.contains_key("secret_type") {
+                fields.remove("secret");
+            }
             fields.retain(|key, _| !is_link(key) || KEPT.contains(&key.as_str()));
             fields.values_mut().for_each(trim);
         }

@@ -4,7 +4,9 @@
 //! occurrence has one key and one shape, by whichever road it arrives.
 
 mod client;
+mod commits;
 mod config;
+mod enclosure;
 mod events;
 mod files;
 mod forge;

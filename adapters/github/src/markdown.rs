@@ -7,7 +7,9 @@ use std::sync::LazyLock;
 
 use pulldown_cmark::{Event, Options, Parser, Tag};
 use regex::{Captures, Regex};
-use steward_api::{Card, Fault};
+use steward_api::{Card, Fault, Post};
+
+use crate::enclosure::enclosures;
 
 /// The most characters that GitHub takes in a body.
 const MAX_BODY: usize = 65_536;
@@ -30,8 +32,13 @@ fn split(body: &str) -> (&str, &str) {
     marked.map_or(("", body), |(markers, shown)| (markers, shown.trim_start_matches(['\r', '\n'])))
 }
 
+/// Of the write that made it, and then of its edits.
+pub fn markers(body: &str) -> impl DoubleEndedIterator<Item = &str> {
+    split(body).0.split_whitespace()
+}
+
 pub fn has_marker(body: &str, marker: &str) -> bool {
-    split(body).0.split(' ').any(|it| it == marker)
+    markers(body).any(|it| it == marker)
 }
 
 /// A body as people see it.
@@ -41,7 +48,7 @@ pub fn unmarked(body: &str) -> &str {
 
 /// What marks an edit of this body. Earlier writes can then still be verified, and are not made again.
 pub fn markers_after(body: &str, marker: &str) -> String {
-    let mut markers: Vec<_> = split(body).0.split_whitespace().chain([marker]).collect();
+    let mut markers: Vec<_> = markers(body).chain([marker]).collect();
     if markers.len() > MAX_MARKERS {
         markers.drain(1..=markers.len() - MAX_MARKERS);
     }
@@ -62,8 +69,8 @@ pub fn check_length(text: &str) -> Result<(), Fault> {
 }
 
 /// A post, cut if it must be. `name` is what people call the bot.
-pub fn post(marker: &str, speaker: Option<&str>, text: &str, card: Option<&Card>, name: &str) -> String {
-    let choices = card.map(|Card { id, choices, .. }| {
+pub fn post(marker: &str, Post { speaker, text, card, files, .. }: &Post, name: &str) -> String {
+    let choices = card.as_ref().map(|Card { id, choices, .. }| {
         let mut lines: Vec<_> =
             choices.iter().map(|choice| code(&format!("@{name} {choice} {id}"))).collect();
         if lines.is_empty() {
@@ -72,11 +79,13 @@ pub fn post(marker: &str, speaker: Option<&str>, text: &str, card: Option<&Card>
         format!("\n\nTo answer, comment {}.", lines.join(" or "))
     });
     let choices = choices.unwrap_or_default();
+    // The words come first, but leave the files a quarter of the room.
+    let files = enclosures(files, MAX_TEXT.saturating_sub(text.chars().count() * 11 / 10).max(MAX_TEXT / 4));
     let mut room = MAX_BODY;
     loop {
         let shown = clip(text, room);
         let notice = if shown.len() < text.len() { "\n\n*The rest is too long for a comment.*" } else { "" };
-        let body = body(marker, speaker, shown) + notice + &choices;
+        let body = body(marker, speaker.as_deref(), shown) + notice + &files + &choices;
         if body.chars().count() <= MAX_BODY || room == 0 {
             return body;
         }
@@ -92,13 +101,17 @@ pub fn one_line(text: &str) -> String {
     clip(text, 300).split(char::is_control).flat_map(str::split_whitespace).collect::<Vec<_>>().join(" ")
 }
 
+pub fn title(text: &str) -> String {
+    without_mentions(&one_line(text.trim()))
+}
+
 /// Anybody's words as a code span, in which nothing is markup.
 pub fn code(text: &str) -> String {
     format!("`{}`", one_line(text).replace('`', "'"))
 }
 
 /// Puts an invisible space after each `@` that could start a mention, however it is spelt.
-pub fn without_mentions(text: &str) -> String {
+fn without_mentions(text: &str) -> String {
     static AT: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(
             r"(?i)(?<url>https?://[^\s<>()\[\]]+)|(?<word>(?-u:[a-z0-9])?)(?:@|&commat;|&#0*64;|&#x0*40;)",
@@ -125,9 +138,16 @@ fn inert(text: &str) -> String {
         let escape = |part: &str| part.replace('<', "&lt;");
         text = if pass < 4 { rewrite(&text, &html, escape, str::to_owned) } else { escape(&text) };
     }
-    let is_code = |event: &Event| matches!(event, Event::Code(_) | Event::Start(Tag::CodeBlock(_)));
-    let mut text = rewrite(&text, &spans(&text, is_code), str::to_owned, without_mentions);
-    let followed = format!("{text}\n\n.");
+    closed(&rewrite(&text, &spans(&text, is_code), str::to_owned, without_mentions))
+}
+
+fn is_code(event: &Event) -> bool {
+    matches!(event, Event::Code(_) | Event::Start(Tag::CodeBlock(_)))
+}
+
+/// With a code block that it leaves open closed, so that more can follow.
+pub fn closed(text: &str) -> String {
+    let (followed, mut text) = (format!("{text}\n\n."), text.to_owned());
     if let Some(open) = spans(&followed, is_code).pop().filter(|block| block.end == followed.len()) {
         let fence = followed[open].trim_start();
         let mark = if fence.starts_with('~') { '~' } else { '`' };
@@ -201,7 +221,8 @@ mod tests {
         let marker = "m".repeat(24);
         let card = Card { id: "A-1".into(), choices: vec!["approve".into()], token: None };
         for text in ["é".repeat(70_000), "@a ".repeat(21_000), format!("```\n{}", "x\n".repeat(40_000))] {
-            let body = post(&marker, None, &text, Some(&card), "steward");
+            let long = Post { card: Some(card.clone()), ..Post::new(String::new().into(), text) };
+            let body = post(&marker, &long, "steward");
             assert!(body.chars().count() <= MAX_BODY && has_marker(&body, &marker));
             assert!(body.ends_with("too long for a comment.*\n\nTo answer, comment `@steward approve A-1`."));
             let last = spans(&body, |event| matches!(event, Event::Code(_))).pop().unwrap();

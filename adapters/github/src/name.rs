@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 use std::num::NonZeroU64;
+use std::ops::Deref;
 use std::str::FromStr;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -29,6 +30,16 @@ impl Repo {
     /// The resource of an issue or pull request.
     pub fn thread(&self, number: impl fmt::Display) -> String {
         format!("{self}#{number}")
+    }
+
+    /// The resource of what is read at a ref, or else on the default branch.
+    pub fn at(&self, name: Option<&Ref>) -> String {
+        name.map_or_else(|| self.to_string(), |name| self.branch(name))
+    }
+
+    /// The resource of a branch, as `git.push` spells it.
+    pub fn branch(&self, name: &str) -> String {
+        format!("{self}#{name}")
     }
 }
 
@@ -94,4 +105,62 @@ pub fn thread_at(place: &Place) -> Result<(Repo, NonZeroU64), Fault> {
 pub fn escaped(text: &str) -> impl fmt::Display {
     const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
     utf8_percent_encode(text, RESERVED)
+}
+
+/// A branch, a tag or a commit, by git's rules for names.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+#[schemars(description = "")]
+pub struct Ref(String);
+
+impl TryFrom<String> for Ref {
+    type Error = String;
+
+    fn try_from(given: String) -> Result<Self, String> {
+        let name = given.trim();
+        let is_part = |part: &str| !part.is_empty() && !part.starts_with('.') && !part.ends_with(".lock");
+        let is_name = name.len() <= 255
+            && name.split('/').all(is_part)
+            && !name.contains(|c: char| c.is_control() || " ~^:?*[\\".contains(c))
+            && !(name.contains("..") || name.contains("@{") || name.ends_with('.'));
+        match name {
+            _ if !is_name => Err(format!("{given:.300?} is not a name that git allows")),
+            _ if name.starts_with("refs/") => {
+                Err(format!("write {name:?} by its short name, without refs/…/"))
+            }
+            _ => Ok(Self(name.into())),
+        }
+    }
+}
+
+/// A commit that the caller has read: its id or the start of it, in lower case.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+#[schemars(description = "")]
+pub struct Head(String);
+
+impl TryFrom<String> for Head {
+    type Error = &'static str;
+
+    fn try_from(given: String) -> Result<Self, Self::Error> {
+        let head = given.trim().to_ascii_lowercase();
+        let is_id = (7..=64).contains(&head.len()) && head.bytes().all(|byte| byte.is_ascii_hexdigit());
+        is_id.then_some(Self(head)).ok_or("`head` is a commit, as 7 or more hex digits: read it first")
+    }
+}
+
+impl Deref for Ref {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
+}
+
+impl Deref for Head {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
 }

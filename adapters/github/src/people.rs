@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use serde_json::Value;
+use serde_json::{Value, json};
 use steward_api::{Account, Audience, Author, Directory, Fault, Standing};
 use tokio::sync::OnceCell;
 
@@ -37,6 +37,15 @@ impl Me {
             Some(id) => user["id"] == id,
             None => text(&user["login"]).eq_ignore_ascii_case(&self.login),
         }
+    }
+
+    pub fn author(&self) -> Author {
+        Author { account: account(&json!({ "id": self.id, "login": self.login })), standing: Standing::Own }
+    }
+
+    /// Whether the `app` of a check run is Steward.
+    pub fn is_app(&self, app: &Value) -> bool {
+        self.login.eq_ignore_ascii_case(&format!("{}[bot]", text(&app["slug"])))
     }
 }
 

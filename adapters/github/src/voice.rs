@@ -58,8 +58,7 @@ impl Voice for Comments {
 
     async fn post(&self, post: &Post, call: &Call, attempt: &Attempt) -> Result<Receipt, Fault> {
         let (repo, number) = thread_at(&post.place)?;
-        let (speaker, card) = (post.speaker.as_deref(), post.card.as_ref());
-        let body = |markers: &str| markdown::post(markers, speaker, &post.text, card, &self.0.name);
+        let body = |markers: &str| markdown::post(markers, post, &self.0.name);
         let Some(earlier) = &post.replaces else {
             return self.0.comment(&repo, number, body(&call.marker), attempt).await;
         };
@@ -93,7 +92,7 @@ impl Voice for Comments {
             Subject::Thread(number) => format!("/issues/{number}/reactions"),
             Subject::Comment(id) => format!("/issues/comments/{id}/reactions"),
             Subject::ReviewComment(id) => format!("/pulls/comments/{id}/reactions"),
-            Subject::Review(id) => return remote.graphql(REACT, &id).await.map(drop),
+            Subject::Review(id) => return remote.graphql(REACT, &id, None).await.map(drop),
         };
         remote.write(Method::POST, &path, Some(json!({ "content": "eyes" })), None).await?;
         Ok(())
@@ -101,15 +100,27 @@ impl Voice for Comments {
 }
 
 impl Comments {
-    /// The comment of this receipt, unless it is deleted. GitHub would let Steward edit anyone's.
+    /// The comment of this receipt, unless it is deleted.
     async fn posted(&self, repo: &Repo, number: NonZeroU64, receipt: &Value) -> Result<Option<Value>, Fault> {
         let id = receipt["id"]
             .as_u64()
             .ok_or_else(|| Fault::refused("what the post replaces is not a comment"))?;
-        let me = self.0.me().await?;
+        self.0.own_comment(repo, number, id).await
+    }
+}
+
+impl GitHub {
+    /// None if it is deleted. GitHub would let Steward edit or delete anyone's.
+    pub async fn own_comment(
+        &self,
+        repo: &Repo,
+        number: NonZeroU64,
+        id: u64,
+    ) -> Result<Option<Value>, Fault> {
+        let me = self.me().await?;
         let is_ours =
             |it: &Value| me.is(&it["user"]) && text(&it["issue_url"]).ends_with(&format!("/{number}"));
-        match found(self.0.client.at(repo).get(&format!("/issues/comments/{id}")).await)? {
+        match found(self.client.at(repo).get(&format!("/issues/comments/{id}")).await)? {
             Some(comment) if !is_ours(&comment) => Err(Fault::Refused(format!(
                 "{} did not write comment {id} in {}",
                 me.login,
@@ -118,9 +129,7 @@ impl Comments {
             comment => Ok(comment),
         }
     }
-}
 
-impl GitHub {
     pub async fn comment(
         &self,
         repo: &Repo,
@@ -133,15 +142,19 @@ impl GitHub {
     }
 
     pub async fn find_comment(&self, repo: &Repo, number: NonZeroU64, call: &Call) -> Result<Seen, Fault> {
-        self.find_marked(repo, &format!("/issues/{number}/comments?"), call).await
+        self.find_marked(repo, &format!("/issues/{number}/comments?{}", recent(call)), call, receipt).await
     }
 
     /// Looks through a list for what the call wrote. Anyone can copy a marker, so only the bot's own count.
-    /// `list` ends where another parameter can follow.
-    pub async fn find_marked(&self, repo: &Repo, list: &str, call: &Call) -> Result<Seen, Fault> {
+    pub async fn find_marked(
+        &self,
+        repo: &Repo,
+        list: &str,
+        call: &Call,
+        receipt: fn(&Value) -> Receipt,
+    ) -> Result<Seen, Fault> {
         let me = self.me().await?;
-        let listing =
-            self.client.at(repo).list(&format!("{list}since={}", stamp(call.sent_at - SKEW))).await?;
+        let listing = self.client.at(repo).list(list).await?;
         let is_it = |it: &&Value| me.is(&it["user"]) && markdown::has_marker(text(&it["body"]), &call.marker);
         Ok(match listing.items.iter().find(is_it) {
             Some(written) => Seen::Present(receipt(written)),
@@ -149,6 +162,11 @@ impl GitHub {
             None => Seen::Absent(format!("nothing that {} wrote there carries its marker", me.login)),
         })
     }
+}
+
+/// The parameter that narrows a list to what may be the call's.
+pub fn recent(call: &Call) -> String {
+    format!("since={}", stamp(call.sent_at - SKEW))
 }
 
 /// For a comment or an issue that Steward wrote.

@@ -115,6 +115,7 @@ impl Webhook {
             message: None,
             invitation: None,
             echo: None,
+            traces: Vec::new(),
         }
     }
 }

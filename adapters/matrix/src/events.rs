@@ -174,6 +174,7 @@ fn event(kind: &str, room: &Room, address: &Address, author: Author, mut data: V
         data,
         message: None,
         echo: None,
+        traces: Vec::new(),
         invitation: None,
     }
 }

@@ -1,9 +1,12 @@
 //! The GitHub adapter, against the emulator.
 
+mod code;
 mod config;
+mod delivery;
 mod files;
 mod polling;
 mod tools;
+mod undoing;
 mod voice;
 mod webhooks;
 
@@ -12,10 +15,10 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use steward_api::{Channel, Event, Fault, Host, Receipt, Response, Tool};
+use steward_api::{Call, Channel, Event, Fault, Host, Receipt, Response, Seen, Tool};
 use tokio::task::JoinSet;
 
-use crate::support::github::{GitHub, signature};
+use crate::support::github::{GitHub, Pull, signature};
 use crate::support::seam::{MemoryInbox, attempt, call};
 
 fn channel(toml: &str) -> Result<Channel, String> {
@@ -34,6 +37,7 @@ struct Rig {
     inbox: MemoryInbox,
     listener: JoinSet<()>,
     hook_server: JoinSet<()>,
+    code: tempfile::TempDir,
 }
 
 impl Rig {
@@ -45,7 +49,28 @@ impl Rig {
         let github = GitHub::start().await;
         let channel = channel(&config(&github)).unwrap();
         let (listener, hook_server) = Default::default();
-        Self { github, channel, inbox: MemoryInbox::default(), listener, hook_server }
+        Self {
+            github,
+            channel,
+            inbox: MemoryInbox::default(),
+            listener,
+            hook_server,
+            code: tempfile::tempdir().unwrap(),
+        }
+    }
+
+    /// With real commits. On `main`, `notes.txt` holds the lines 1 to 20.
+    async fn with_code() -> Self {
+        let rig = Self::start().await;
+        rig.github.keep_code_in(rig.code.path()).await;
+        rig.github.commit("bob", "main", &[("notes.txt", notes().as_bytes())]).await;
+        rig
+    }
+
+    /// From the branch `topic`, which changes line 10.
+    async fn pull_by(&self, login: &str) -> Pull {
+        self.github.commit("bob", "topic", &[("notes.txt", notes().replace("10", "ten").as_bytes())]).await;
+        self.github.open_pull_from(login, "topic").await
     }
 
     /// Starts the poller and, like the core, starts it again after a fault. Returns after a whole round.
@@ -120,6 +145,20 @@ impl Rig {
     async fn perform(&self, verb: &str, args: Value) -> Result<Receipt, Fault> {
         self.tool(verb).perform(&call(self.args(args)), &attempt()).await
     }
+
+    /// Performs a call, which is seen to be absent before and present after.
+    async fn verified(&self, verb: &str, call: &Call) -> Value {
+        let tool = self.tool(verb);
+        assert!(matches!(tool.observe(call).await, Ok(Seen::Absent(_))), "{verb}");
+        let receipt = tool.perform(call, &attempt()).await.unwrap();
+        let done = Call { receipt: Some(receipt.data.clone()), ..call.clone() };
+        assert_eq!(tool.observe(&done).await, Ok(Seen::Present(receipt.clone())));
+        receipt.data
+    }
+}
+
+fn notes() -> String {
+    (1..=20).map(|line| format!("{line}\n")).collect()
 }
 
 #[track_caller]

@@ -282,3 +282,61 @@ async fn a_renamed_repository_is_followed_but_no_link_to_another_host_is() {
     assert_eq!(rig.event("github.issues.opened").resource, format!("{}#{number}", rig.github.repo()));
     assert_eq!(elsewhere.requests("GET", ""), 0);
 }
+
+#[tokio::test]
+async fn deployments_and_alerts_are_one_event_by_both_roads_and_alerts_are_for_the_team_alone() {
+    let mut rig = Rig::start().await;
+    rig.poll().await;
+    let (now, repo) = (chrono::Utc::now(), rig.github.repo());
+    let deployment =
+        json!({ "id": 7, "sha": "abc", "environment": "production", "created_at": now, "updated_at": now });
+    let status = json!({ "id": 8, "state": "failure", "created_at": now });
+    let advisory = json!({ "ghsa_id": "GHSA-1", "severity": "high" });
+    let package = |number: u64| json!({ "number": number, "created_at": now, "dependency": { "package": { "name": "left-pad" } }, "security_advisory": advisory });
+    let leak = json!({ "number": 1, "created_at": now, "secret_type": "npm_token", "secret": "npm_leaked" });
+    rig.github.place("deployments/7/statuses", json!([status])).await;
+    rig.github.place("deployments", json!([deployment])).await;
+    rig.github.place("dependabot/alerts", json!([package(2), package(1)])).await;
+    rig.github.place("secret-scanning/alerts", json!([leak])).await;
+    rig.github.place("secret-scanning/alerts/1", leak.clone()).await;
+    rig.github.polled().await;
+
+    let shown =
+        |event: &steward_api::Event| format!("{:?} {}", event.audience, event.summary.replace(repo, "REPO"));
+    let mut events: Vec<_> = rig.events().iter().map(shown).collect();
+    events.sort();
+    assert_eq!(
+        events,
+        [
+            r#"Public deployment of abc to "production" in REPO: failure"#,
+            r#"Public deployment of abc to "production" in REPO: requested"#,
+            "Team security alert REPO/security/dependabot/1 created: GHSA-1 in left-pad, severity high",
+            "Team security alert REPO/security/dependabot/2 created: GHSA-1 in left-pad, severity high",
+            "Team security alert REPO/security/secret_scanning/1 created: a secret of the type npm_token",
+        ]
+    );
+    for (event, mut payload) in [
+        ("deployment", json!({ "deployment": deployment, "workflow_run": { "id": 1 } })),
+        ("deployment_status", json!({ "deployment": deployment, "deployment_status": status })),
+        ("secret_scanning_alert", json!({ "alert": leak })),
+    ] {
+        (payload["action"], payload["repository"]) = ("created".into(), rig.github.get("").await);
+        assert_says(rig.receive_signed(event, &payload.to_string()).await.body(), "seen before");
+    }
+    let read = rig.perform("read_alert", json!({ "scanner": "secret_scanning", "number": 1 })).await.unwrap();
+    assert_eq!(
+        (&read.data["secret_type"], &read.audience),
+        (&json!("npm_token"), &steward_api::Audience::Team)
+    );
+    assert!(!format!("{read:?}{:?}", rig.events()).contains("npm_leaked"));
+}
+
+#[tokio::test]
+async fn a_scanner_that_is_turned_off_is_not_asked_in_every_round() {
+    let mut rig = Rig::start().await;
+    rig.github.answer_next(1, "GET", "/code-scanning/alerts", 403, &[]);
+    rig.poll().await;
+    rig.github.polled().await;
+    assert_eq!(rig.github.requests("GET", "/code-scanning/alerts"), 1);
+    assert!(rig.github.requests("GET", "/dependabot/alerts") > 2);
+}

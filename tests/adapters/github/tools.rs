@@ -1,4 +1,4 @@
-use serde_json::{Value, json};
+use serde_json::json;
 use steward_api::{Audience, Call, Fault, Seen};
 
 use super::{Rig, assert_says, channel};
@@ -10,15 +10,6 @@ async fn approved_merge(rig: &Rig) -> Call {
     let pull = rig.github.open_pull("bob", "Fix").await;
     let args = rig.args(json!({ "number": pull.number, "head": pull.head[..7].to_uppercase() }));
     Call { pin: rig.tool("merge").preview(&args).await.unwrap().pin, ..call(args) }
-}
-
-/// Performs a call, which is seen to be absent before and present after.
-async fn perform_and_verify(rig: &Rig, verb: &str, call: &Call) -> Value {
-    let tool = rig.tool(verb);
-    assert!(matches!(tool.observe(call).await, Ok(Seen::Absent(_))));
-    let receipt = tool.perform(call, &attempt()).await.unwrap();
-    assert_eq!(tool.observe(call).await, Ok(Seen::Present(receipt.clone())));
-    receipt.data
 }
 
 #[test]
@@ -64,6 +55,13 @@ fn a_resource_has_one_spelling_and_arguments_cannot_leave_it() {
         ("label", json!({ "number": 1, "remove": [".."] }), "a name"),
         ("label", json!({ "number": 1, "add": ["bug"], "remove": ["Bug"] }), "in both"),
         ("open_issue", json!({ "title": "" }), "`title`"),
+        ("assign", json!({ "number": 1, "add": ["Dana W"] }), "login"),
+        ("request_review", json!({ "number": 1, "add": ["other/team"] }), "org/team"),
+        ("read_diff", json!({ "number": 1, "from": "v1" }), "either `number`"),
+        ("update_pull", json!({ "number": 1 }), "at least one"),
+        ("delete_branch", json!({ "branch": "a/../main", "head": "abcdef1" }), "git allows"),
+        ("delete_branch", json!({ "branch": "refs/heads/main", "head": "abcdef1" }), "short name"),
+        ("dispatch_workflow", json!({ "workflow": "42", "ref": "main", "head": "abcdef1" }), "deploy.yml"),
     ] {
         args["repo"] = "acme/api".into();
         assert_says(resources(verb, args).unwrap_err(), complaint);
@@ -88,7 +86,7 @@ async fn reading_a_pull_request_names_everyone_it_quotes_and_says_what_it_cut() 
         [&data["title"], &data["head"], &data["base"], &data["state"]],
         ["Fix", &pull.head, "main", "open"]
     );
-    assert_eq!(data["checks"], json!([{ "name": "lint", "state": "failure" }]));
+    assert_eq!([&data["checks"][0]["name"], &data["checks"][0]["state"]], ["lint", "failure"]);
     assert_eq!(data["reviews"][0]["state"], "APPROVED");
     assert_says(&data["files"][0]["patch"], "+Hello");
     assert_says(&data["comments"][14]["body"], "[cut: 500 more characters]");
@@ -124,7 +122,7 @@ async fn issues_are_read_and_searched_within_their_repository() {
 #[tokio::test]
 async fn an_issue_is_opened_commented_on_labelled_and_closed_and_each_is_verified() {
     let rig = Rig::start().await;
-    let write = async |verb, args| perform_and_verify(&rig, verb, &call(rig.args(args))).await;
+    let write = async |verb, args| rig.verified(verb, &call(rig.args(args))).await;
 
     let number =
         write("open_issue", json!({ "title": "Ask @bob", "body": "Why?" })).await["number"].as_u64().unwrap();
@@ -170,12 +168,12 @@ async fn a_merge_is_previewed_pinned_and_sent_once_with_the_full_head() {
     let preview = rig.tool("merge").preview(&args).await.unwrap();
     let (repo, head) = (rig.github.repo(), &pull.head);
     let details = format!(
-        "- title: `Fix' - into: 'sandbox`\n- head commit: `{head}`\n- into: `main`\n- method: squash"
+        "- title: `Fix' - into: 'sandbox`\n- head commit: `{head}`\n- checks: none\n- into: `main`\n- method: squash"
     );
     assert_eq!(preview.text, format!("merge {repo}#1\n\n{details}"));
 
     let call = Call { pin: preview.pin, ..call(args) };
-    let first = perform_and_verify(&rig, "merge", &call).await;
+    let first = rig.verified("merge", &call).await;
     assert_eq!(rig.tool("merge").perform(&call, &attempt()).await.unwrap().data, first);
     assert_eq!(
         rig.github.request_bodies("PUT", "/merge"),

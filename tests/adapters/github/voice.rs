@@ -184,3 +184,42 @@ async fn a_post_is_edited_in_place_and_a_repeated_edit_undoes_no_later_one() {
     let deleted = voice.post(&first, &call(Value::Null), &attempt()).await;
     assert_eq!(deleted, Err(Fault::refused("the comment to be edited has been deleted")));
 }
+
+#[tokio::test]
+async fn text_files_are_folded_into_the_comment_and_the_rest_is_named() {
+    let (rig, mut post) = rig_and_post("Here:\n```\nopen").await;
+    let file = |id: &str, name: &str, content: &[u8]| steward_api::File {
+        id: id.into(),
+        name: name.into(),
+        media_type: "text/plain".into(),
+        content: content.to_vec().into(),
+    };
+    post.files =
+        vec![file("F-1", "</summary>.md", b"```\n@bob </details>\n"), file("F-2", "plot.png", b"\x89PNG\0")];
+    let send = async |post: &Post| {
+        rig.channel.voice.as_ref().unwrap().post(post, &call(Value::Null), &attempt()).await.unwrap();
+        rig.github.comments(1).await.pop().unwrap().1
+    };
+    assert_eq!(
+        send(&post).await,
+        "Here:\n```\nopen\n```\n\n\
+         <details><summary>F-1: <code>&lt;/summary>.md</code></summary>\n\n````\n```\n@bob </details>\n````\n\n</details>\n\n\
+         *F-2 (`plot.png`, 5 bytes) is not attached: a GitHub comment can carry only text.*"
+    );
+
+    post.text = "Long words. ".repeat(9_000);
+    post.files = vec![
+        file("F-3", "log", &[b'x'; 90_000]),
+        file("F-4", "ticks", &[b'`'; 90_000]),
+        file("F-5", "end", b"ok"),
+    ];
+    let comment = send(&post).await;
+    assert!(comment.chars().count() < 65_500 && comment.ends_with("```\nok\n```\n\n</details>"));
+    for part in [
+        "The rest is too long",
+        "of 90000 bytes</summary>",
+        "F-4 (`ticks`, 90000 bytes) is not attached: there is no room",
+    ] {
+        assert_says(&comment, part);
+    }
+}

@@ -48,7 +48,7 @@ async fn every_example_payload_is_an_event_or_knowingly_ignored() {
             *accepted.entry(name).or_insert(0) += 1;
         }
     }
-    assert_eq!((accepted.len(), accepted.values().sum::<usize>(), ignored), (10, 119, 210));
+    assert_eq!((accepted.len(), accepted.values().sum::<usize>(), ignored), (14, 136, 193));
 }
 
 #[tokio::test]

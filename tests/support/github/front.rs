@@ -160,7 +160,7 @@ impl Front {
     }
 
     fn respond(&self, answer: Answer, is_read: bool, known_etag: &str) -> Response<Body> {
-        let body = answer.body.to_string();
+        let body = if answer.status == 204 { String::new() } else { answer.body.to_string() };
         let mut response =
             Response::builder().status(answer.status).header("content-type", "application/json");
         if is_read && answer.status == 200 {
@@ -170,6 +170,9 @@ impl Front {
                 self.notes().not_modified += 1;
                 return response.status(304).body(Body::empty()).unwrap();
             }
+        }
+        if let Some(location) = answer.body["location"].as_str().filter(|it| it.starts_with("http")) {
+            return response.status(302).header("location", location).body(Body::empty()).unwrap();
         }
         if let Some(link) = answer.link {
             let here = format!("{}{PREFIX}", self.origin);

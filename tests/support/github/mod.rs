@@ -4,8 +4,11 @@
 //! `steward[bot]`, or with a token the user `steward-bot`. A request from Steward that departs from GitHub's
 //! OpenAPI description fails the test when the [`GitHub`] is dropped.
 
+mod code;
 mod contract;
+mod delivery;
 mod front;
+mod history;
 mod people;
 mod store;
 mod uploads;

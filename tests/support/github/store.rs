@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use chrono::{DateTime, SecondsFormat, TimeDelta, Utc};
 use serde_json::{Value, json};
 
+use super::delivery::Delivery;
 use crate::support::server;
 
 pub const OWNER: &str = "acme";
@@ -50,7 +51,8 @@ pub struct Store {
     edits: HashMap<String, Value>,
     /// By path, such as `issues/comments/7`, or by node id.
     pub reactions: BTreeMap<String, Vec<String>>,
-    workflow_runs: Vec<Value>,
+    pub workflow_runs: Vec<Value>,
+    pub delivery: Delivery,
 }
 
 impl Store {
@@ -62,13 +64,19 @@ impl Store {
     pub async fn exchange(&mut self, caller: &Caller, method: &str, target: &str, body: &Value) -> Answer {
         let path = target.split('?').next().unwrap();
         let inside = path.strip_prefix(&format!("/repos/{}/", self.repo));
-        let parts: Vec<_> = inside.unwrap_or(path).split('/').collect();
+        let decoded: Vec<_> =
+            inside.unwrap_or(path).split('/').map(|part| part.replace("%2F", "/")).collect();
+        let parts: Vec<_> = decoded.iter().map(String::as_str).collect();
         // What an App reads as itself is never remembered, so that its JWT is checked each time.
         if method == "GET" && caller.token.starts_with("eyJ") {
             return self.forward(caller, method, target, body).await;
         }
         if method == "GET" {
             let key = format!("{} {target}", caller.login);
+            // Every round of polling starts with the repository itself.
+            if inside.is_none() || !self.reads.contains_key(&key) {
+                self.notice_pushes(BOT).await;
+            }
             if !self.reads.contains_key(&key) {
                 let answer = self.read(caller, target, &parts).await;
                 self.reads.insert(key.clone(), answer);
@@ -76,8 +84,9 @@ impl Store {
             return self.reads[&key].clone();
         }
         self.reads.clear();
+        self.notice_pushes(BOT).await;
         match parts[..] {
-            ["", "graphql"] => self.graphql(body),
+            ["", "graphql"] => self.graphql(caller, body).await,
             [ref subject @ .., "reactions"] => {
                 let new = self.react(subject.join("/"), body["content"].as_str().unwrap());
                 Answer::new(if new { 201 } else { 200 }, body.clone())
@@ -86,12 +95,19 @@ impl Store {
         }
     }
 
+    pub fn forget_reads(&mut self) {
+        self.reads.clear();
+    }
+
     pub fn add_workflow_run(&mut self, run: Value) {
         self.reads.clear();
         self.workflow_runs.insert(0, run);
     }
 
     async fn read(&self, caller: &Caller, target: &str, parts: &[&str]) -> Answer {
+        if let Some(answer) = self.read_delivery(parts, &query(target)).await {
+            return answer;
+        }
         let newest_first = |log: &[Value]| log.iter().rev().cloned().collect();
         let filled = match *parts {
             ["", "installation", "repositories"] => {
@@ -104,8 +120,11 @@ impl Store {
                 let of_it = |event: &&Value| event["issue"]["number"].as_u64() == number.parse().ok();
                 self.issue_events.iter().filter(of_it).cloned().collect()
             }
-            ["activity"] => newest_first(&self.activity),
-            ["actions", "runs"] => json!({ "workflow_runs": self.workflow_runs }),
+            ["activity"] => {
+                let branch = query(target).remove("ref").map(|branch| format!("refs/heads/{branch}"));
+                let of_it = |push: &&Value| branch.as_ref().is_none_or(|branch| push["ref"] == *branch);
+                self.activity.iter().rev().filter(of_it).cloned().collect()
+            }
             ["commits", _, "status"] => json!({ "state": "pending", "statuses": [] }),
             ["pulls", number, "files"] => {
                 let pull = self.get(&format!("/pulls/{number}")).await;
@@ -174,7 +193,10 @@ impl Store {
             Some(number) => self.thread(number).await,
             None => Value::Null,
         };
-        let mut answer = self.forward(by, method, target, body).await;
+        let mut answer = match self.write_delivery(by, method, target, parts, body).await {
+            Some(answer) => answer,
+            None => self.forward(by, method, target, &assignable(body)).await,
+        };
         if let (["pulls", _, "merge"], 422) = (parts, answer.status) {
             answer.status = if text(&answer.body["message"]).contains("out of date") { 409 } else { 405 };
         }
@@ -202,19 +224,28 @@ impl Store {
 
     /// GitHub stamps an entry in the log and the issue apart, so here too they differ a little.
     fn log_changes(&mut self, before: &Value, after: &Value, actor: &Value) {
-        let labels = |thread: &Value| thread["labels"].as_array().cloned().unwrap_or_default();
-        let (old, new) = (labels(before), labels(after));
-        let mut changes: Vec<_> = (new.iter().filter(|it| !old.contains(it)).map(|it| ("labeled", it)))
-            .chain(old.iter().filter(|it| !new.contains(it)).map(|it| ("unlabeled", it)))
-            .collect();
+        let mut changes = Vec::new();
+        for (list, field, added, removed) in [
+            ("labels", "label", "labeled", "unlabeled"),
+            ("assignees", "assignee", "assigned", "unassigned"),
+            ("requested_reviewers", "requested_reviewer", "review_requested", "review_request_removed"),
+        ] {
+            let [old, new] = [before, after].map(|it| it[list].as_array().map_or(&[][..], Vec::as_slice));
+            changes.extend(new.iter().filter(|it| !old.contains(it)).map(|it| (added, field, it)));
+            changes.extend(old.iter().filter(|it| !new.contains(it)).map(|it| (removed, field, it)));
+        }
         if before["state"] != after["state"] {
-            changes.push((if after["state"] == "closed" { "closed" } else { "reopened" }, &Value::Null));
+            changes.push((
+                if after["state"] == "closed" { "closed" } else { "reopened" },
+                "label",
+                &Value::Null,
+            ));
         }
         let time = text(&after["updated_at"]).parse::<DateTime<Utc>>().unwrap() + TimeDelta::milliseconds(1);
-        for (event, label) in changes {
+        for (event, field, detail) in changes {
             let id = self.issue_events.len() + 1;
             self.issue_events.push(json!({
-                "id": id, "event": event, "label": label, "actor": actor, "issue": after,
+                "id": id, "event": event, field: detail, "actor": actor, "issue": after,
                 "created_at": stamp(time),
             }));
         }
@@ -222,10 +253,15 @@ impl Store {
 
     pub async fn log_push(&mut self, login: &str, branch: &str, before: &str, after: &str) {
         self.reads.clear();
+        let kind = match [before, after].map(|it| it.bytes().all(|digit| digit == b'0')) {
+            [true, _] => "branch_creation",
+            [_, true] => "branch_deletion",
+            _ => "push",
+        };
         self.activity.push(json!({
             "id": self.activity.len() + 1, "ref": format!("refs/heads/{branch}"),
             "before": before, "after": after,
-            "activity_type": "push", "actor": self.user(login).await, "timestamp": stamp(Utc::now()),
+            "activity_type": kind, "actor": self.user(login).await, "timestamp": stamp(Utc::now()),
         }));
     }
 
@@ -236,11 +272,18 @@ impl Store {
         new
     }
 
-    fn graphql(&mut self, request: &Value) -> Answer {
+    async fn graphql(&mut self, by: &Caller, request: &Value) -> Answer {
         let id = text(&request["variables"]["id"]);
         let data = if text(&request["query"]).contains("addReaction") {
             self.react(id.into(), "eyes");
             json!({ "addReaction": {} })
+        } else if text(&request["query"]).contains("pullRequestId") {
+            let pulls = self.get("/pulls").await;
+            let pull = pulls.as_array().unwrap().iter().find(|pull| pull["node_id"] == id).unwrap();
+            let draft = json!({ "draft": text(&request["query"]).contains("convertPullRequestToDraft") });
+            self.forward(by, "PATCH", &format!("/repos/{}/pulls/{}", self.repo, pull["number"]), &draft)
+                .await;
+            json!({})
         } else {
             json!({ "node": self.edits.get(id).unwrap_or(&json!({ "lastEditedAt": null, "editor": null })) })
         };
@@ -279,24 +322,43 @@ impl Store {
         self.forward(&Caller::person(OWNER), "GET", &format!("/users/{login}"), &Value::Null).await.body
     }
 
-    async fn get(&self, path: &str) -> Value {
+    pub async fn get(&self, path: &str) -> Value {
         let target = format!("/repos/{}{path}", self.repo);
         self.forward(&Caller::person(OWNER), "GET", &target, &Value::Null).await.body
     }
 
-    async fn forward(&self, caller: &Caller, method: &str, target: &str, body: &Value) -> Answer {
+    pub async fn forward(&self, caller: &Caller, method: &str, target: &str, body: &Value) -> Answer {
         let emulator = server("GITHUB_EMULATOR");
         let mut request = self.http.request(method.parse().unwrap(), format!("{emulator}{target}"));
         if !body.is_null() {
             request = request.json(body);
         }
         let response = request.bearer_auth(&caller.token).send().await.expect("the emulator answers");
-        Answer {
+        let mut answer = Answer {
             status: response.status().as_u16(),
             link: response.headers().get("link").map(|link| link.to_str().unwrap().into()),
             body: response.json().await.unwrap_or_default(),
-        }
+        };
+        self.mend_pulls(&mut answer.body);
+        answer
     }
+}
+
+fn query(target: &str) -> BTreeMap<String, String> {
+    reqwest::Url::parse(&format!("http://github.invalid{target}"))
+        .unwrap()
+        .query_pairs()
+        .into_owned()
+        .collect()
+}
+
+/// GitHub silently passes over an assignee who has no access.
+fn assignable(body: &Value) -> Value {
+    let mut body = body.clone();
+    if let Some(Value::Array(logins)) = body.get_mut("assignees") {
+        logins.retain(|login| login != "mallory");
+    }
+    body
 }
 
 pub fn text(value: &Value) -> &str {

@@ -205,6 +205,7 @@ impl From<Said> for Arrival {
             data: said.data,
             message: Some(said.message),
             echo: None,
+            traces: Vec::new(),
             invitation: None,
         })
     }

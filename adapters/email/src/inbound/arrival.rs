@@ -96,6 +96,7 @@ impl Delivery<'_> {
             message: Some(letter.message(vec![format!("@{}", mailbox.bot)], mailbox.token_suffices)),
             invitation: None,
             echo: None,
+            traces: Vec::new(),
         }
     }
 
@@ -117,6 +118,7 @@ impl Delivery<'_> {
             message: None,
             invitation: None,
             echo: Some(Echo { marker: of.marker, failure: diagnosis }),
+            traces: Vec::new(),
         }
     }
 

@@ -37,6 +37,8 @@ pub struct Limits {
     holds: Mutex<HashMap<Quota, Hold>>,
     /// When each installation's writes of the last hour left, oldest first.
     writes: Mutex<HashMap<Option<u64>, VecDeque<Instant>>>,
+    /// What is left of each quota, and when it fills up again.
+    left: Mutex<HashMap<Quota, (u64, Instant)>>,
 }
 
 struct Hold {
@@ -67,6 +69,19 @@ impl Limits {
         Ok(())
     }
 
+    /// The least that any installation has left of this kind of quota. During a hold that is nothing.
+    pub fn allowance(&self, like: Quota) -> Option<u64> {
+        let bears = |quota: &Quota, until: Instant| quota.resource == like.resource && until > Instant::now();
+        if lock(&self.holds).iter().any(|(quota, hold)| bears(quota, hold.until)) {
+            return Some(0);
+        }
+        lock(&self.left)
+            .iter()
+            .filter(|(quota, (_, until))| bears(quota, *until))
+            .map(|(_, (left, _))| *left)
+            .min()
+    }
+
     /// Fails if the reply is a rate limit, and holds back what would follow it.
     pub fn observe(&self, quota: Quota, reply: &Reply) -> Result<(), Fault> {
         let number = |name| reply.header(name)?.trim().parse::<u64>().ok();
@@ -74,6 +89,10 @@ impl Limits {
             let reset = number("x-ratelimit-reset")?;
             Some(reset.saturating_sub(reply.date().timestamp().unsigned_abs()).max(1))
         };
+        if let Some(left) = number("x-ratelimit-remaining") {
+            let span = until_reset().map_or(HOUR, Duration::from_secs).min(HOUR);
+            lock(&self.left).insert(quota, (left, Instant::now() + span));
+        }
         let spent = number("x-ratelimit-remaining") == Some(0);
         let says_so = || text(&reply.body["message"]).to_lowercase().contains("rate limit");
         let retry_after = number("retry-after");

@@ -1,5 +1,6 @@
 //! The one way to GitHub. Every request is sent once, bounded in time and size, and paced.
 
+mod download;
 mod limits;
 mod login;
 mod remote;
@@ -48,7 +49,7 @@ struct Request<'a> {
     /// Whether it changes anything, so that a lost answer leaves doubt.
     writes: bool,
     attempt: Option<&'a Attempt>,
-    /// Whether the caller follows a redirect. No tool does: it would lead past what the gate ruled on.
+    /// Whether the caller follows a redirect. No tool follows a rename: it would lead past what the gate ruled on.
     follows: bool,
 }
 
@@ -149,6 +150,11 @@ impl Client {
         Ok(self.call(actor, self.request(Method::GET, path, None)).await?.body)
     }
 
+    /// How many more requests like one for this path GitHub will take, as it last said.
+    pub fn allowance(&self, path: &str) -> Option<u64> {
+        self.limits.allowance(Quota::of(None, path))
+    }
+
     fn request<'a>(&self, method: Method, path: &str, body: Option<Value>) -> Request<'a> {
         Request::new(method, format!("{}{path}", self.root), body)
     }
@@ -188,7 +194,7 @@ impl Client {
             (401, None) => {
                 Err(Fault::Refused(format!("{}: check {}", reply.complaint(), self.login.keys())).into())
             }
-            (301, _) if request.follows => Ok(reply),
+            (301 | 302, _) if request.follows => Ok(reply),
             (300..=399, _) => Err(refused("it has been renamed or moved: use its new name".into())),
             (408 | 500.., _) => Err(request.lost(&reply.complaint()).into()),
             _ => Err(refused(reply.complaint())),
@@ -227,7 +233,9 @@ async fn exchange(octocrab: &Octocrab, bearer: &Bearer, request: &Request<'_>) -
     let bytes = bytes.map_err(|error| request.lost(&cause(&*error)))?.to_bytes();
     let body = match serde_json::from_slice(&bytes) {
         Ok(body) => body,
-        Err(_) if head.status.is_success() => return Err(request.lost("the answer is not JSON")),
+        Err(_) if head.status.is_success() && head.status != 204 => {
+            return Err(request.lost("the answer is not JSON"));
+        }
         Err(_) => Value::Null,
     };
     Ok(Reply { status: head.status.as_u16(), headers: head.headers, body })

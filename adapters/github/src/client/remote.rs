@@ -16,7 +16,7 @@ const MAX_PAGES: usize = 50;
 
 #[derive(Clone, Copy)]
 pub struct Remote<'a> {
-    client: &'a Client,
+    pub(super) client: &'a Client,
     pub repo: &'a Repo,
     cache: Option<&'a Cache>,
 }
@@ -172,11 +172,16 @@ impl<'a> Remote<'a> {
     }
 
     /// Runs a GraphQL operation on the node `$id`, for what the REST API lacks.
-    pub async fn graphql(&self, operation: &str, id: &str) -> Result<Value, Fault> {
+    pub async fn graphql(
+        &self,
+        operation: &str,
+        id: &str,
+        attempt: Option<&Attempt>,
+    ) -> Result<Value, Fault> {
         let target = format!("{}/graphql", self.client.root.trim_end_matches("/v3"));
         let body = json!({ "query": operation, "variables": { "id": id } });
         let writes = operation.starts_with("mutation");
-        let request = Request { writes, ..Request::new(Method::POST, target, Some(body)) };
+        let request = Request { writes, attempt, ..Request::new(Method::POST, target, Some(body)) };
         let mut reply = self.client.call(self.actor(), request).await?;
         match items(&reply.body["errors"]).first().map(|error| text(&error["type"])) {
             None => Ok(reply.body["data"].take()),
@@ -185,11 +190,11 @@ impl<'a> Remote<'a> {
         }
     }
 
-    fn request<'r>(&self, method: Method, path: &str, body: Option<Value>) -> Request<'r> {
+    pub(super) fn request<'r>(&self, method: Method, path: &str, body: Option<Value>) -> Request<'r> {
         self.client.request(method, &format!("/repos/{}{path}", self.repo), body)
     }
 
-    fn actor(&self) -> Actor<'a> {
+    pub(super) fn actor(&self) -> Actor<'a> {
         Actor::InstalledOn(self.repo)
     }
 }

@@ -5,7 +5,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 use steward_api::Arrival;
 
-use super::log;
+use super::{Scanner, log};
 use crate::json::{Time, text, time, trim};
 use crate::name::Repo;
 
@@ -21,11 +21,19 @@ pub enum Family {
     WorkflowRun,
     Release,
     Push,
+    Deployment,
+    DeploymentStatus,
+    Alert(Scanner),
 }
 
 /// Each family's name and the fields that tell it apart, of which the first is its subject. A payload is
 /// of the first family that it fits.
-const FAMILIES: [(Family, &str, &[&str]); 10] = [
+const FAMILIES: [(Family, &str, &[&str]); 15] = [
+    (Family::DeploymentStatus, "deployment_status", &["deployment_status", "deployment"]),
+    (Family::Deployment, "deployment", &["deployment"]),
+    (Family::Alert(Scanner::Dependabot), "dependabot_alert", &["alert", "alert/dependency"]),
+    (Family::Alert(Scanner::CodeScanning), "code_scanning_alert", &["alert", "alert/rule"]),
+    (Family::Alert(Scanner::SecretScanning), "secret_scanning_alert", &["alert", "alert/secret_type"]),
     (Family::Comment, "issue_comment", &["comment", "issue"]),
     (Family::ReviewComment, "pull_request_review_comment", &["comment", "pull_request"]),
     (Family::Review, "pull_request_review", &["review", "pull_request"]),
@@ -63,7 +71,9 @@ impl Change {
             return Err(skip(format!("Steward has no use for {event:.40} events")));
         }
         // The event's name is not signed, so the body has to bear it out.
-        let fits = |fields: &[&str]| fields.iter().all(|field| !payload[field].is_null());
+        let fits = |fields: &[&str]| {
+            fields.iter().all(|field| payload.pointer(&format!("/{field}")).is_some_and(|it| !it.is_null()))
+        };
         let family = FAMILIES.into_iter().find(|(.., fields)| fits(fields)).filter(|it| it.1 == event);
         let (family, event, fields) =
             family.ok_or_else(|| skip(format!("the body is not a {event} event")))?;
@@ -71,7 +81,7 @@ impl Change {
         let repo = repo.map_err(|_| skip(format!("the {event} event names no repository")))?;
         let action = text(&payload["action"]);
         let is_action = !action.is_empty() && action.bytes().all(|it| it.is_ascii_lowercase() || it == b'_');
-        if family != Family::Push && !(is_action && payload[fields[0]]["id"].is_u64()) {
+        if family != Family::Push && !(is_action && id(family, &payload[fields[0]]).is_some()) {
             return Err(skip(format!("the {event} event lacks an action or an id")));
         }
         let edited = action == "edited";
@@ -107,6 +117,16 @@ impl Change {
 
     pub fn is_run(&self) -> bool {
         matches!(self.family, Family::CheckRun | Family::CheckSuite | Family::WorkflowRun)
+    }
+
+    /// What a machine reports is nobody's words. Its sender is whoever set it off, who may well be Steward.
+    pub fn has_author(&self) -> bool {
+        !self.is_run()
+            && !matches!(self.family, Family::Deployment | Family::DeploymentStatus | Family::Alert(_))
+    }
+
+    pub fn id(&self) -> u64 {
+        id(self.family, self.subject()).unwrap_or_default()
     }
 
     /// The text that was written in this change, if any.
@@ -160,6 +180,7 @@ impl Change {
         let occurrence = match (self.family, self.action()) {
             (Family::Comment | Family::ReviewComment, "created") => String::new(),
             (Family::Issue | Family::Pull, "opened") | (Family::Review, "submitted") => String::new(),
+            (Family::Deployment | Family::DeploymentStatus | Family::Alert(_), "created") => String::new(),
             (Family::Comment | Family::ReviewComment, "edited") => {
                 digest(&(time(&subject["updated_at"]), &subject["body"]))
             }
@@ -173,13 +194,14 @@ impl Change {
             (Family::Push, _) => digest(&(&payload["ref"], &payload["before"], &payload["after"])),
             _ => digest(payload),
         };
-        let id = match self.family {
-            Family::Issue | Family::Pull => &subject["number"],
-            _ => &subject["id"],
-        };
-        let (repository, id) = (&payload["repository"]["id"], id.as_u64().unwrap_or_default());
+        let (repository, id) = (&payload["repository"]["id"], self.id());
         format!("{repository}/{}/{id}/{}/{occurrence}/{}", self.event, self.action(), self.repeat)
     }
+}
+
+fn id(family: Family, subject: &Value) -> Option<u64> {
+    subject[if matches!(family, Family::Issue | Family::Pull | Family::Alert(_)) { "number" } else { "id" }]
+        .as_u64()
 }
 
 fn digest(value: &impl serde::Serialize) -> String {

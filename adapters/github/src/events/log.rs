@@ -51,6 +51,11 @@ pub fn action(entry: &Value) -> Option<&str> {
     }
 }
 
+/// Who did what an entry records. In an assignment, `actor` is the one who was assigned.
+pub fn doer(entry: &Value) -> &Value {
+    entry.get("assigner").filter(|it| it.is_object()).unwrap_or(&entry["actor"])
+}
+
 /// The label, person, team or milestone that an entry or a payload names.
 pub fn detail(of: &Value) -> Option<&str> {
     DETAILS.iter().find_map(|(field, name)| of[field][name].as_str())

@@ -1,12 +1,15 @@
 //! Turns a webhook payload, delivered or rebuilt by the poller, into an event.
 
+mod alert;
 mod change;
+mod echo;
 pub mod log;
 mod summary;
 
 use serde_json::{Value, json};
-use steward_api::{Author, Event, Fault, Message, Place, Standing, Trust, fresh};
+use steward_api::{Audience, Author, Event, Fault, Message, Place, Standing, Trust, fresh};
 
+pub use self::alert::Scanner;
 pub use self::change::{Change, Family};
 use crate::client::Failure;
 use crate::config::GitHub;
@@ -33,18 +36,30 @@ pub fn message(body: &str, name: &str, login: &str) -> Message {
 /// Fails only if GitHub cannot say who is who or what belongs where, and so is worth trying again.
 pub async fn event(github: &GitHub, change: Change) -> Result<Event, Fault> {
     let repo = &change.repo;
-    // A run is nobody's words. Its sender is whoever set it off, who may well be Steward.
-    let (author, (number, trust)) = match change.is_run() {
-        true => (None, pull_of_run(github, &change).await?),
-        false => {
+    let (author, (number, trust)) = match change.family {
+        _ if change.has_author() => {
             (Some(sender(github, &change).await?), (change.thread()["number"].as_u64(), Trust::Stranger))
         }
+        _ if change.is_run() => (None, pull_of_run(github, &change).await?),
+        // A finding in a pull request may be in a fork's code, by a fork's rules.
+        Family::Alert(_)
+            if text(&change.subject()["most_recent_instance"]["ref"]).starts_with("refs/pull/") =>
+        {
+            (None, (None, Trust::Stranger))
+        }
+        _ => (None, (None, Trust::Member)),
     };
     // An event has one author, so a member's event must not carry a stranger's title.
     let opener = &change.thread()["user"];
     let quotable = opener["id"] == change.payload["sender"]["id"]
         || github.author(repo, opener).await?.standing != Standing::Outsider;
-    let resource = number.map_or_else(|| repo.to_string(), |number| repo.thread(number));
+    let (resource, audience) = match change.family {
+        Family::Alert(scanner) => (scanner.resource(repo, change.id()), Audience::Team),
+        _ => (
+            number.map_or_else(|| repo.to_string(), |it| repo.thread(it)),
+            audience(&change.payload["repository"]),
+        ),
+    };
     let mut message = match change.writing() {
         Some(body) => Some(Message {
             edited: change.edited,
@@ -67,7 +82,7 @@ pub async fn event(github: &GitHub, change: Change) -> Result<Event, Fault> {
         },
         time: change.time(),
         place: Place::new(CHANNEL, &resource),
-        audience: audience(&change.payload["repository"]),
+        audience,
         summary: summary::of(&change, &resource, quotable),
         resource,
         author,
@@ -75,6 +90,7 @@ pub async fn event(github: &GitHub, change: Change) -> Result<Event, Fault> {
         message,
         invitation: None,
         echo: None,
+        traces: echo::traces(&change, github.me().await?),
         data: data(change.payload),
     })
 }

@@ -21,6 +21,14 @@ pub fn of(change: &Change, resource: &str, quotable: bool) -> String {
         Family::Release => {
             format!("{who} {did} release {} in {resource}", one_line(text(&subject["tag_name"])))
         }
+        Family::Deployment | Family::DeploymentStatus => {
+            let (deployment, state) =
+                (&payload["deployment"], subject["state"].as_str().unwrap_or("requested"));
+            let (commit, environment) =
+                (text(&deployment["sha"]), one_line(text(&deployment["environment"])));
+            format!("deployment of {commit} to {environment:?} in {resource}: {}", state.replace('_', " "))
+        }
+        Family::Alert(scanner) => format!("security alert {resource} {did}: {}", scanner.finding(subject)),
         _ if change.is_run() => {
             let name = subject["name"].as_str().or(subject["app"]["name"].as_str()).unwrap_or_default();
             let state = subject["conclusion"].as_str().unwrap_or(text(&subject["status"]));

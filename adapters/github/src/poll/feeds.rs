@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::position::Since;
 use super::round::Round;
 use crate::client::{Failure, Listing};
+use crate::events::Scanner;
 use crate::json::{stamp, text};
 use crate::name::escaped;
 
@@ -27,12 +28,17 @@ pub enum Feed {
     Comments,
     CheckRuns,
     WorkflowRuns,
+    Deployments,
+    DeploymentStatuses,
+    DependabotAlerts,
+    CodeAlerts,
+    SecretAlerts,
     Releases,
 }
 
 impl Feed {
     /// In the order of reading: a thread comes before what is said in it.
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 15] = [
         Self::Issues,
         Self::Pulls,
         Self::Pushes,
@@ -42,13 +48,31 @@ impl Feed {
         Self::Comments,
         Self::CheckRuns,
         Self::WorkflowRuns,
+        Self::Deployments,
+        Self::DeploymentStatuses,
+        Self::DependabotAlerts,
+        Self::CodeAlerts,
+        Self::SecretAlerts,
         Self::Releases,
     ];
+
+    /// Whether many repositories have it turned off, or do not let Steward read it.
+    pub fn is_optional(self) -> bool {
+        matches!(
+            self,
+            Self::Deployments
+                | Self::DeploymentStatuses
+                | Self::DependabotAlerts
+                | Self::CodeAlerts
+                | Self::SecretAlerts
+        )
+    }
 
     /// The field that says when an item last did something of note.
     pub fn stamp(self) -> &'static str {
         match self {
-            Self::Issues | Self::Log => "created_at",
+            Self::Issues | Self::Log | Self::Deployments | Self::DeploymentStatuses => "created_at",
+            Self::DependabotAlerts | Self::CodeAlerts | Self::SecretAlerts => "created_at",
             Self::Pulls | Self::ReviewComments | Self::Comments | Self::WorkflowRuns => "updated_at",
             Self::Pushes => "timestamp",
             Self::Reviews => "submitted_at",
@@ -64,6 +88,7 @@ impl Round<'_> {
         // GitHub's `since` is "after", to the second.
         let after = stamp(since.0 - TimeDelta::seconds(1));
         let newest_first = |sort| format!("sort={sort}&direction=desc&since={after}");
+        let alerts = |scanner: Scanner| format!("{}?sort=created&direction=desc", scanner.path());
         let path = match feed {
             Feed::Issues => format!("/issues?state=all&{}", newest_first("created")),
             Feed::Comments => format!("/issues/comments?{}", newest_first("updated")),
@@ -71,6 +96,11 @@ impl Round<'_> {
             Feed::Log => "/issues/events".into(),
             Feed::Pushes => "/activity".into(),
             Feed::Releases => "/releases".into(),
+            Feed::Deployments => "/deployments".into(),
+            Feed::DependabotAlerts => alerts(Scanner::Dependabot),
+            Feed::CodeAlerts => alerts(Scanner::CodeScanning),
+            Feed::SecretAlerts => alerts(Scanner::SecretScanning) + "&hide_secret=true",
+            Feed::DeploymentStatuses => return self.deployment_statuses(since).await,
             Feed::Pulls => return self.pulls.clone(),
             Feed::Reviews => return self.reviews(since).await,
             Feed::CheckRuns => return self.check_runs(since).await,
@@ -118,6 +148,21 @@ impl Round<'_> {
         for mut run in self.part(&of(branch)).await? {
             run["check_suite"] = json!({ "id": run["check_suite"]["id"], "head_branch": branch });
             all.items.push(run);
+        }
+        Ok(all)
+    }
+
+    /// Each with its deployment, whose `updated_at` a new status moves.
+    async fn deployment_statuses(&self, since: Since) -> Result<Listing, Failure> {
+        let began = Since(since.0 - LONGEST_RUN);
+        let recent =
+            self.remote.list_while("/deployments", |it| began.covers_stamp(&it["created_at"])).await?;
+        let mut all = Listing::default();
+        for deployment in recent.items.iter().filter(|it| since.covers_stamp(&it["updated_at"])) {
+            for mut status in self.part(&format!("/deployments/{}/statuses", deployment["id"])).await? {
+                status["deployment"] = deployment.clone();
+                all.items.push(status);
+            }
         }
         Ok(all)
     }

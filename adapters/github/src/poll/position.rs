@@ -28,6 +28,8 @@ pub struct Window {
     pub since: Since,
     /// What in it has been handled, with its time. It saves work; keys are what prevents doubles.
     pub seen: BTreeMap<String, Time>,
+    /// When GitHub last refused it, if it is optional and has not been read since.
+    pub refused_at: Option<Time>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -39,7 +41,11 @@ impl Position {
     }
 
     pub fn window(&mut self, feed: Feed) -> &mut Window {
-        self.windows.entry(feed).or_insert_with(|| Window { since: Since(self.start), seen: BTreeMap::new() })
+        self.windows.entry(feed).or_insert_with(|| Window {
+            since: Since(self.start),
+            seen: BTreeMap::new(),
+            refused_at: None,
+        })
     }
 }
 

@@ -7,12 +7,15 @@ use serde_json::{Value, json};
 use steward_api::{Arrival, Fault, Inbox};
 
 use super::feeds::Feed;
-use super::position::{Position, Since};
+use super::position::{Position, Since, Window};
 use crate::client::{Cache, Failure, Listing, Remote, found};
 use crate::config::GitHub;
 use crate::events::{self, Change, log};
 use crate::json::{Time, stamp, text, time};
 use crate::name::{Repo, escaped};
+
+/// How long an optional feed is left alone once it is refused, since a refusal costs quota every time.
+const REST: TimeDelta = TimeDelta::minutes(10);
 
 pub struct Round<'a> {
     github: &'a GitHub,
@@ -56,20 +59,28 @@ impl Round<'_> {
     }
 
     async fn read(&mut self, feed: Feed) -> Result<(), Fault> {
-        let since = self.position.window(feed).since;
+        let Window { since, refused_at, .. } = *self.position.window(feed);
+        if refused_at.is_some_and(|at| self.began < at + REST) {
+            return Ok(());
+        }
         let listing = self.list(feed, since).await;
         if let Err(Failure { refusal: Some(_), .. }) = listing {
             // So that a permission which is granted next year does not bring a year's events.
             self.position.window(feed).slide(self.began);
+            if feed.is_optional() {
+                self.position.window(feed).refused_at = Some(self.began);
+                return if refused_at.is_some() { Ok(()) } else { Ok(listing.map(drop)?) };
+            }
         }
         let listing = listing?;
+        self.position.window(feed).refused_at = None;
         if listing.cut {
             let why = format!("too much happened since {} to catch up on all of it", stamp(since.0));
             self.skip(feed, &stamp(since.0), &why).await?;
         }
         for entry in entries(feed, listing.items, since) {
             let (item, at) = (&entry.item, entry.at);
-            let mark = format!("{}/{}/{:.8}", item["id"], at.timestamp_millis(), text(&item["head"]["sha"]));
+            let mark = format!("{}/{}/{:.8}", id(item), at.timestamp_millis(), text(&item["head"]["sha"]));
             if self.position.window(feed).seen.contains_key(&mark) {
                 continue;
             }
@@ -105,6 +116,18 @@ impl Round<'_> {
                     json!({ "action": action, "workflow_run": item, "workflow": workflow, "sender": sender }),
                 )
             }
+            Feed::Deployments => {
+                ("deployment", json!({ "action": "created", "deployment": item, "sender": item["creator"] }))
+            }
+            Feed::DeploymentStatuses => {
+                let mut payload =
+                    json!({ "action": "created", "deployment_status": item, "sender": item["creator"] });
+                payload["deployment"] = payload["deployment_status"]["deployment"].take();
+                ("deployment_status", payload)
+            }
+            Feed::DependabotAlerts => ("dependabot_alert", json!({ "action": "created", "alert": item })),
+            Feed::CodeAlerts => ("code_scanning_alert", json!({ "action": "created", "alert": item })),
+            Feed::SecretAlerts => ("secret_scanning_alert", json!({ "action": "created", "alert": item })),
             Feed::Releases => {
                 ("release", json!({ "action": "published", "release": item, "sender": item["author"] }))
             }
@@ -157,9 +180,7 @@ impl Round<'_> {
         let (Some(action), Some(number)) = (log::action(item), item["issue"]["number"].as_u64()) else {
             return Ok(());
         };
-        // In an assignment, `actor` is the one who was assigned.
-        let sender = item.get("assigner").filter(|it| it.is_object()).unwrap_or(&item["actor"]);
-        let mut payload = json!({ "action": action, "sender": sender });
+        let mut payload = json!({ "action": action, "sender": log::doer(item) });
         for (field, _) in log::DETAILS.iter().filter(|(field, _)| item[field].is_object()) {
             payload[field] = item[field].clone();
         }
@@ -226,8 +247,8 @@ async fn recent_pulls(remote: Remote<'_>, position: &mut Position) -> Result<Lis
 fn entries(feed: Feed, items: Vec<Value>, since: Since) -> Vec<Entry> {
     let entry = |item: Value| Some(Entry { at: time(&item[feed.stamp()])?, item, repeat: 0 });
     let mut entries: Vec<_> = items.into_iter().filter_map(entry).filter(|it| since.covers(it.at)).collect();
-    entries.sort_by_key(|entry| (entry.at, entry.item["id"].as_u64()));
-    entries.dedup_by_key(|entry| (entry.at, entry.item["id"].as_u64()));
+    entries.sort_by_key(|entry| (entry.at, id(&entry.item)));
+    entries.dedup_by_key(|entry| (entry.at, id(&entry.item)));
     if feed == Feed::Log {
         let mut counts = HashMap::new();
         for Entry { item, at, repeat } in &mut entries {
@@ -236,6 +257,11 @@ fn entries(feed: Feed, items: Vec<Value>, since: Since) -> Vec<Entry> {
         }
     }
     entries
+}
+
+/// An alert has only a number.
+fn id(item: &Value) -> u64 {
+    item["id"].as_u64().or(item["number"].as_u64()).unwrap_or_default()
 }
 
 fn push(activity: &Value) -> Value {

@@ -101,7 +101,7 @@ impl Round<'_> {
         if age.is_some_and(|age| age < SAME_WRITE) || text(&written["body"]).is_empty() {
             return Ok(History::default());
         }
-        let node = match self.remote.graphql(HISTORY, text(&written["node_id"])).await {
+        let node = match self.remote.graphql(HISTORY, text(&written["node_id"]), None).await {
             Ok(data) if data["node"].get("lastEditedAt").is_some() => data["node"].clone(),
             Ok(_) | Err(Fault::Refused(_)) => {
                 return Ok(History { published: None, edit: Some(Edit { at: None, by: None }) });

@@ -1,17 +1,21 @@
 //! Builds a read's receipt: bounded, open about what was cut, and naming everyone who is quoted.
 
 use serde_json::{Value, json};
-use steward_api::{Fault, Receipt};
+use steward_api::{Author, Fault, Receipt};
 
 use crate::config::GitHub;
 use crate::json::{items, text};
 use crate::markdown::{clip, unmarked};
-use crate::name::Repo;
+use crate::name::{Ref, Repo};
 use crate::people::audience;
+
+/// The most of a diff or a log that is returned.
+pub const MAX_BYTES: usize = 1_000_000;
 
 #[derive(Default)]
 pub struct Excerpt {
     quoted: Vec<Value>,
+    credited: Vec<Author>,
     cuts: Vec<String>,
 }
 
@@ -23,6 +27,26 @@ impl Excerpt {
             self.quoted.push(user.clone());
         }
         user["login"].as_str().unwrap_or("ghost").into()
+    }
+
+    pub fn credit(&mut self, authors: Vec<Author>) {
+        self.credited.extend(authors);
+    }
+
+    /// The commit of a ref, or of the default branch, from which something is going into the receipt.
+    pub async fn commit(
+        &mut self,
+        github: &GitHub,
+        repo: &Repo,
+        name: Option<&Ref>,
+    ) -> Result<String, Fault> {
+        let remote = github.client.at(repo);
+        let Some(given) = name else {
+            return remote.commit(&format!("heads/{}", remote.default_branch().await?)).await;
+        };
+        let commit = remote.commit(given).await?;
+        self.credit(github.authors_of(repo, &commit, name).await?);
+        Ok(commit)
     }
 
     /// What issues and pull requests have in common.
@@ -57,6 +81,9 @@ impl Excerpt {
         let mut authors = Vec::new();
         for user in &self.quoted {
             authors.push(github.author(repo, user).await?);
+        }
+        for author in self.credited {
+            authors.extend((!authors.contains(&author)).then_some(author));
         }
         Ok(Receipt { data, authors, audience: audience(&github.client.at(repo).get("").await?) })
     }

@@ -8,12 +8,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use steward_api::{Attempt, Call, Fault, Preview, Receipt, Recovery, Risk, Seen};
 
-use super::{Operation, require};
+use super::Operation;
+use super::pin::{self, Pin};
 use crate::client::Failure;
 use crate::config::GitHub;
 use crate::json::text;
-use crate::markdown::code;
-use crate::name::Repo;
+use crate::name::{Head, Repo};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -21,7 +21,7 @@ pub struct Merge {
     repo: Repo,
     number: NonZeroU64,
     /// The head commit that you read
-    head: String,
+    head: Head,
     /// By default, the first that the repository allows
     method: Option<Method>,
 }
@@ -34,41 +34,13 @@ enum Method {
     Rebase,
 }
 
-/// What an approval holds to. The base is a branch's name, since its tip moves with every other merge.
-#[derive(Serialize, Deserialize)]
-struct Pin {
-    head: String,
-    base: String,
-    method: Option<Method>,
-}
-
-impl Pin {
-    fn of(call: &Call) -> Result<Option<Self>, Fault> {
-        let pin = call.pin.as_ref().map(Self::deserialize).transpose();
-        pin.map_err(|error| Fault::Refused(format!("the approval is not one of a merge: {error}")))
-    }
-}
-
 impl Merge {
-    /// Reads the pull request. It is stale unless it is open or merged, as it was read and approved.
     async fn pull(&self, github: &GitHub, pin: Option<&Pin>) -> Result<Value, Fault> {
-        let pull = github.client.at(&self.repo).get(&format!("/pulls/{}", self.number)).await?;
-        let (head, base) = (text(&pull["head"]["sha"]), text(&pull["base"]["ref"]));
-        let read = pin.map_or(self.head.trim(), |pin| &pin.head);
-        let change = if ![read, self.head.trim()].iter().all(|it| head.starts_with(&it.to_lowercase())) {
-            format!("has a new commit: its head is {head:.12}, not {read:.12}")
-        } else if let Some(pin) = pin.filter(|pin| pin.base != base) {
-            format!("now goes into {}, not {}", code(base), code(&pin.base))
-        } else if pull["state"] != "open" && pull["merged"] != true {
-            "was closed without being merged".into()
-        } else {
-            return Ok(pull);
-        };
-        Err(Fault::Stale(format!("{} {change}", self.resource()?)))
+        pin::pull(github.client.at(&self.repo), self.number, &self.head, pin).await
     }
 
-    async fn method(&self, github: &GitHub, pin: Option<&Pin>) -> Result<Method, Fault> {
-        if let Some(method) = self.method.or(pin.and_then(|pin| pin.method)) {
+    async fn method(&self, github: &GitHub, pin: Option<&Value>) -> Result<Method, Fault> {
+        if let Some(method) = self.method.or(pin.and_then(|pin| Method::deserialize(&pin["method"]).ok())) {
             return Ok(method);
         }
         let repository = github.client.at(&self.repo).get("").await?;
@@ -90,9 +62,6 @@ impl Operation for Merge {
     const RECOVERY: Recovery = Recovery::Safe;
 
     fn resource(&self) -> Result<String, Fault> {
-        let head = self.head.trim();
-        let is_sha = (7..=64).contains(&head.len()) && head.bytes().all(|byte| byte.is_ascii_hexdigit());
-        require(is_sha, "`head` is the pull request's head commit, as 7 or more hex digits: read it first")?;
         Ok(self.repo.thread(self.number))
     }
 
@@ -101,28 +70,27 @@ impl Operation for Merge {
         if pull["merged"] == true {
             return Err(Fault::Stale(format!("{resource} is already merged")));
         }
-        let (head, base) = (text(&pull["head"]["sha"]), text(&pull["base"]["ref"]));
-        let method = self.method(github, None).await?;
-        Ok(Preview {
-            text: format!(
-                "merge {resource}\n\n- title: {}\n- head commit: {}\n- into: {}\n- method: {}",
-                code(text(&pull["title"])),
-                code(head),
-                code(base),
-                text(&json!(method)),
-            ),
-            pin: Some(json!(Pin { head: head.into(), base: base.into(), method: Some(method) })),
-        })
+        let checks = github.client.at(&self.repo).checks(text(&pull["head"]["sha"])).await?;
+        let mut pin = json!(Pin::on_pull(&pull).and_checks(&checks));
+        pin["method"] = json!(self.method(github, None).await?);
+        let text = format!(
+            "merge {resource}\n\n{}\n- method: {}",
+            pin::details(&pull, &checks),
+            text(&pin["method"])
+        );
+        Ok(Preview { text, pin: Some(pin) })
     }
 
     async fn perform(&self, github: &GitHub, call: &Call, attempt: &Attempt) -> Result<Receipt, Fault> {
         let pin = Pin::of(call)?;
         // GitHub guards the head but not the base, so reading the base is the last thing before the merge.
-        let method = self.method(github, pin.as_ref()).await?;
+        let method = self.method(github, call.pin.as_ref()).await?;
+        let passing = pin::still_passing(github.client.at(&self.repo), pin.as_ref()).await;
         let pull = self.pull(github, pin.as_ref()).await?;
         if pull["merged"] == true {
             return Ok(merged(&pull, &pull["merge_commit_sha"]));
         }
+        passing?;
         let path = format!("/pulls/{}/merge", self.number);
         let body = json!({ "sha": pull["head"]["sha"], "merge_method": method });
         match github.client.at(&self.repo).write(http::Method::PUT, &path, Some(body), Some(attempt)).await {

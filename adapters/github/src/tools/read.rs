@@ -6,14 +6,15 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use steward_api::{Attempt, Call, Fault, Preview, Receipt, Recovery, Risk, Seen};
+use steward_api::{Attempt, Call, Fault, Preview, Receipt, Recovery, Risk};
 
+use super::checks::listed;
 use super::excerpt::{Excerpt, body, shortened};
 use super::{Operation, plain};
-use crate::client::{Failure, Remote};
+use crate::client::Remote;
 use crate::config::GitHub;
 use crate::json::text;
-use crate::name::{Repo, escaped};
+use crate::name::Repo;
 
 const BODY_CHARS: usize = 8_000;
 const COMMENTS: usize = 15;
@@ -54,10 +55,6 @@ impl Operation for ReadIssue {
         data["comments"] = remarks(remote, &mut excerpt, "comments", &path, &issue["comments"]).await?;
         excerpt.receipt(github, &self.repo, data).await
     }
-
-    async fn observe(&self, _: &GitHub, _: &Call) -> Result<Seen, Fault> {
-        Ok(Seen::CannotTell)
-    }
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -95,7 +92,8 @@ impl Operation for ReadPull {
         data["head"] = pull["head"]["sha"].clone();
         data["branch"] = pull["head"]["label"].clone();
         data["base"] = pull["base"]["ref"].clone();
-        data["checks"] = checks(remote, &mut excerpt, text(&pull["head"]["sha"])).await?;
+        data["checks"] = listed(remote.checks(text(&pull["head"]["sha"])).await?, CHECKS, &mut excerpt);
+        excerpt.credit(github.authors_of_pull(&self.repo, &pull).await?);
         for (field, path, count) in [
             ("comments", format!("/issues/{}/comments", self.number), &pull["comments"]),
             ("reviews", format!("{path}/reviews"), &Value::Null),
@@ -105,10 +103,6 @@ impl Operation for ReadPull {
         }
         data["files"] = files(remote, &mut excerpt, &path, &pull["changed_files"]).await?;
         excerpt.receipt(github, &self.repo, data).await
-    }
-
-    async fn observe(&self, _: &GitHub, _: &Call) -> Result<Seen, Fault> {
-        Ok(Seen::CannotTell)
     }
 }
 
@@ -133,32 +127,6 @@ async fn remarks(
         remark
     };
     Ok(shown.iter().map(remark).collect())
-}
-
-/// Check runs and commit statuses alike, with those that did not pass first.
-async fn checks(remote: Remote<'_>, excerpt: &mut Excerpt, head: &str) -> Result<Value, Fault> {
-    let mut checks = Vec::new();
-    for (what, list, name) in [("check runs", "check-runs", "name"), ("commit statuses", "status", "context")]
-    {
-        match remote.list(&format!("/commits/{}/{list}", escaped(head))).await {
-            Err(Failure { refusal: Some(status), .. }) => {
-                excerpt.cut(format!("{what} are not shown: GitHub answered {status}"));
-            }
-            listing => checks.extend(listing?.items.iter().map(|check| {
-                let state = ["conclusion", "status", "state"].iter().find_map(|field| check[field].as_str());
-                json!({ "name": shortened(text(&check[name]), 100), "state": state })
-            })),
-        }
-    }
-    checks.sort_by_key(|check| matches!(text(&check["state"]), "success" | "skipped" | "neutral"));
-    if checks.len() > CHECKS {
-        excerpt.cut(format!(
-            "only {CHECKS} of {} checks are shown, those that did not pass first",
-            checks.len()
-        ));
-        checks.truncate(CHECKS);
-    }
-    Ok(checks.into())
 }
 
 async fn files(remote: Remote<'_>, excerpt: &mut Excerpt, pull: &str, count: &Value) -> Result<Value, Fault> {

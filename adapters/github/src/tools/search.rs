@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use steward_api::{Attempt, Call, Fault, Preview, Receipt, Recovery, Risk, Seen};
+use steward_api::{Attempt, Call, Fault, Preview, Receipt, Recovery, Risk};
 
 use super::excerpt::Excerpt;
 use super::{Operation, plain, require};
@@ -31,6 +31,7 @@ impl Operation for Search {
     const DESCRIPTION: &str = "Search the issues and pull requests of one repository.";
     const RISK: Risk = Risk::Read;
     const RECOVERY: Recovery = Recovery::Safe;
+    const QUOTA: &str = "/search/issues";
 
     fn resource(&self) -> Result<String, Fault> {
         let words = || self.query.split(|it: char| !it.is_alphanumeric() && it != ':');
@@ -74,9 +75,5 @@ impl Operation for Search {
             excerpt.cut("there may be more results: narrow the query".into());
         }
         excerpt.receipt(github, &self.repo, json!({ "results": results })).await
-    }
-
-    async fn observe(&self, _: &GitHub, _: &Call) -> Result<Seen, Fault> {
-        Ok(Seen::CannotTell)
     }
 }
