@@ -1,10 +1,10 @@
-//! `steward init`: a configuration and a starter agent.
+//! `steward init`: a configuration, and the agents to start with.
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail};
-use clap::Args;
+use anyhow::{Context, Result, bail, ensure};
+use clap::{Args, ValueEnum};
 use genai::adapter::AdapterKind;
 use serde_json::json;
 
@@ -12,7 +12,67 @@ use super::output::Output;
 use crate::domain::mistake::unknown;
 
 const SETTINGS: &str = include_str!("../../deploy/steward.toml");
-const ASSISTANT: &str = include_str!("../../agents/assistant.md");
+/// What the shipped definitions have where the user's own repositories belong.
+const ANY_REPOSITORY: &str = "acme/*";
+
+macro_rules! definitions {
+    ($($name:literal),*) => { &[$(($name, include_str!(concat!("../../agents/", $name, ".md")))),*] };
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Starter {
+    /// One general assistant
+    Assistant,
+    /// A team that takes a GitHub issue to a release, and the roles of its people
+    Software,
+    /// An agent that sorts a mailbox and drafts answers
+    Inbox,
+}
+
+impl Starter {
+    fn definitions(self) -> &'static [(&'static str, &'static str)] {
+        match self {
+            Self::Assistant => definitions!["assistant"],
+            Self::Inbox => definitions!["inbox"],
+            Self::Software => definitions![
+                "assistant",
+                "product",
+                "architect",
+                "developer",
+                "reviewer",
+                "tester",
+                "security",
+                "release",
+                "sre",
+                "product-owner",
+                "tech-lead",
+                "software-developer",
+                "security-reviewer",
+                "release-approver",
+                "owner"
+            ],
+        }
+    }
+
+    /// The sections of the settings that it needs.
+    fn sections(self) -> &'static [&'static str] {
+        match self {
+            Self::Assistant => &[],
+            Self::Software => &["[github]", "[webhooks.alerts]"],
+            Self::Inbox => &["[email.main]"],
+        }
+    }
+
+    /// The settings, with those sections no longer commented out.
+    fn settings(self) -> String {
+        let section =
+            |text: &str| match self.sections().iter().any(|name| text.starts_with(&format!("# {name}"))) {
+                true => text.replacen("# ", "", 1).replace("\n# ", "\n"),
+                false => text.into(),
+            };
+        SETTINGS.split("\n\n").map(section).collect::<Vec<_>>().join("\n\n")
+    }
+}
 
 /// Providers whose key is looked for, each with a model to start with.
 const USUAL: [(&str, &str); 3] =
@@ -22,6 +82,12 @@ const USUAL: [(&str, &str); 3] =
 pub struct Options {
     /// Where to write; by default, beside --config
     folder: Option<PathBuf>,
+    /// The agents to start with
+    #[arg(long, value_enum, ignore_case = true, default_value = "assistant")]
+    starter: Starter,
+    /// Where the software team works: OWNER/NAME, or OWNER/* for all that the App is installed on
+    #[arg(long, value_parser = repositories)]
+    repo: Option<String>,
     /// anthropic, openai, gemini, ollama, …; by default, the one whose key is in the environment
     #[arg(long)]
     provider: Option<String>,
@@ -37,10 +103,15 @@ pub fn init(options: Options, config: &Path, output: Output) -> Result<ExitCode>
     let config = options.folder.as_ref().map_or_else(|| config.into(), |folder| folder.join("steward.toml"));
     let folder = config.parent().unwrap_or(Path::new(""));
     let (model, missing_key) = model_section(&options)?;
-    let files = [
-        (config.clone(), SETTINGS.replace("# [models.default]\n", &model)),
-        (folder.join("agents/assistant.md"), ASSISTANT.into()),
-    ];
+    let starter = options.starter;
+    ensure!(options.repo.is_none() || starter == Starter::Software, "--repo goes with --starter software");
+    let scope = options.repo.as_deref().unwrap_or(ANY_REPOSITORY);
+    let mut files = vec![(config.clone(), starter.settings().replace("# [models.default]\n", &model))];
+    files.extend(
+        starter.definitions().iter().map(|(name, text)| {
+            (folder.join(format!("agents/{name}.md")), text.replace(ANY_REPOSITORY, scope))
+        }),
+    );
     if let Some((existing, _)) = files.iter().find(|(path, _)| path.exists()) {
         bail!("{} exists already, so nothing was written", existing.display());
     }
@@ -50,11 +121,40 @@ pub fn init(options: Options, config: &Path, output: Output) -> Result<ExitCode>
         std::fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))?;
     }
 
-    let paths = files.map(|(path, _)| path.display().to_string());
-    let first = missing_key
-        .map_or_else(|| "Next:".into(), |key| format!("Set {key}, or choose another model there. Then:"));
-    let text = format!("Wrote {}.\n{first} steward chat --config {}", paths.join(" and "), config.display());
+    let paths: Vec<_> = files.iter().map(|(path, _)| path.display().to_string()).collect();
+    let written = match &paths[1..] {
+        [only] => only.clone(),
+        all => format!("{} definitions in {}", all.len(), folder.join("agents").display()),
+    };
+    let (config, sections) = (config.display(), starter.sections().join(" and "));
+    let (is_team, is_alone) = (starter == Starter::Software, starter == Starter::Assistant);
+    let lines = [
+        Some(format!("Wrote {config} and {written}.")),
+        is_alone.then(|| {
+            "For a software team or an inbox keeper instead, use --starter software or --starter inbox."
+                .into()
+        }),
+        missing_key.map(|key| format!("Set {key}, or choose another model in {config}.")),
+        (!is_alone).then(|| format!("Fill in {sections} in {config}.")),
+        (is_team && options.repo.is_none())
+            .then(|| format!("Put your repositories in place of {ANY_REPOSITORY} in the definitions.")),
+        is_team.then(|| {
+            "Put your accounts in owner.md, which holds every role until you share them out.".into()
+        }),
+        Some(format!("Next: steward {} --config {config}", if is_alone { "chat" } else { "check" })),
+    ];
+    let text = lines.into_iter().flatten().collect::<Vec<String>>().join("\n");
     Ok(output.print(&text, &json!({ "written": paths })))
+}
+
+/// It goes into YAML as it is, so nothing else may pass.
+fn repositories(given: &str) -> Result<String, &'static str> {
+    let scope = given.trim().trim_end_matches(".git").to_lowercase();
+    let is_name =
+        |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+    let is_scope =
+        scope.split_once('/').is_some_and(|(owner, name)| is_name(owner) && (name == "*" || is_name(name)));
+    is_scope.then_some(scope).ok_or("write OWNER/NAME or OWNER/*, such as acme/api")
 }
 
 /// The `[models.default]` section, and the variable that it needs if that is not set.

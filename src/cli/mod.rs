@@ -39,7 +39,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Verb {
-    /// Write a configuration and a starter agent
+    /// Write a configuration and the agents to start with
     Init(init::Options),
     /// Check the configuration and the definitions
     Check,

@@ -1,4 +1,5 @@
 mod chains;
+mod starter_team;
 
 use expect_test::expect;
 use serde_json::{Value, json};
@@ -81,77 +82,6 @@ fn ruling(facts: &Facts, words: &str, args: Value) -> String {
         Ruling::Shadow => "shadow".into(),
         Ruling::Deny(why) => format!("deny: {why}"),
     }
-}
-
-#[test]
-fn what_the_starter_team_may_do() {
-    let clean = facts_of([
-        ("assistant", include_str!("../../../agents/assistant.md").into()),
-        ("release", include_str!("../../../agents/release.md").into()),
-        ("triage", include_str!("../../../agents/triage.md").into()),
-        ("maintainer", include_str!("../../../agents/maintainer.md").into()),
-        ("dana", "---\nkind: person\nroles: maintainer\n---\n".into()),
-        ("erin", "---\nkind: person\n---\n".into()),
-    ]);
-    let tainted = Facts {
-        origin: Origin { tainted_by: Some("mallory".into()), ..clean.origin.clone() },
-        ..clean.clone()
-    };
-    let actors = ["assistant", "release", "triage", "triage*", "dana", "erin", "github:bob", "operator"];
-    let row = |heading: &str, cells: [String; 8]| {
-        format!("{heading:38}{}", cells.map(|cell| format!("{cell:11}")).concat())
-    };
-    let mut table = vec![row("(* has read a stranger's words)", actors.map(String::from))];
-    for call in [
-        "reply acme/api#1",
-        "schedule.set",
-        "http.get https://example.org/",
-        "http.post https://example.org/",
-        "github.read_pull acme/api#1",
-        "github.comment acme/api#1",
-        "github.comment acme/api#2",
-        "github.comment other/api#1",
-        "github.label acme/api#1",
-        "github.close_issue acme/api#1",
-        "github.merge acme/api#1",
-        "github.merge acme/web#1",
-        "email.send a@acme.example",
-        "report.status",
-        "approval.approve release",
-        "grant.give release",
-        "task.stop release",
-        "agent.pause all",
-        "agent.retire release",
-    ] {
-        let cell = |actor: &str| {
-            let facts = if actor.ends_with('*') { &tainted } else { &clean };
-            let ruling = ruling(facts, &format!("{} {call}", actor.trim_end_matches('*')), json!({}));
-            ruling.split([' ', ':']).next().unwrap().replace("deny", "-")
-        };
-        table.push(row(call, actors.map(cell)));
-    }
-    expect![[r#"
-        (* has read a stranger's words)       assistant  release    triage     triage*    dana       erin       github:bob operator
-        reply acme/api#1                      allow      allow      allow      allow      -          -          -          allow
-        schedule.set                          ask        allow      allow      ask        -          -          -          allow
-        http.get https://example.org/         allow      -          -          -          -          -          -          allow
-        http.post https://example.org/        ask        -          -          -          -          -          -          allow
-        github.read_pull acme/api#1           -          allow      -          -          -          -          -          allow
-        github.comment acme/api#1             -          allow      allow      allow      -          -          -          allow
-        github.comment acme/api#2             -          allow      allow      ask        -          -          -          allow
-        github.comment other/api#1            -          -          -          -          -          -          -          allow
-        github.label acme/api#1               -          -          allow      allow      -          -          -          allow
-        github.close_issue acme/api#1         -          -          allow      ask        allow      -          -          allow
-        github.merge acme/api#1               -          ask        -          -          allow      -          -          allow
-        github.merge acme/web#1               -          -          -          -          allow      -          -          allow
-        email.send a@acme.example             -          -          -          -          -          -          -          allow
-        report.status                         -          -          -          -          allow      allow      allow      allow
-        approval.approve release              -          -          -          -          allow      allow      -          allow
-        grant.give release                    -          -          -          -          allow      allow      -          allow
-        task.stop release                     -          -          -          -          allow      -          -          allow
-        agent.pause all                       -          -          -          -          allow      -          -          allow
-        agent.retire release                  -          -          -          -          -          -          -          allow
-    "#]].assert_eq(&table.iter().map(|row| format!("{}\n", row.trim_end())).collect::<String>());
 }
 
 #[test]
