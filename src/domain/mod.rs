@@ -24,6 +24,7 @@ pub mod schedule;
 pub mod task;
 pub mod team;
 pub mod text;
+pub mod trust;
 pub mod units;
 pub mod when;
 pub mod wording;

@@ -32,6 +32,8 @@ pub enum Doubt {
     Repeat,
     LookAgainAt(DateTime<Utc>),
     Unknown,
+    /// It was cut off, and the agent can see for itself how far it got.
+    Failed,
 }
 
 pub fn in_doubt(action: &Action, recovery: Recovery, look: Look, now: DateTime<Utc>) -> Doubt {
@@ -41,6 +43,8 @@ pub fn in_doubt(action: &Action, recovery: Recovery, look: Look, now: DateTime<U
         if now < time { Doubt::LookAgainAt(time.min(now + LOOK_AGAIN)) } else { Doubt::Repeat }
     };
     match (recovery, look) {
+        (Recovery::Fail, _) => Doubt::Failed,
+        _ if action.repeats >= MOST_REPEATS && action.call.risk == Risk::Sandbox => Doubt::Failed,
         _ if action.repeats >= MOST_REPEATS => Doubt::Unknown,
         (_, Look::Failed) if now < deadline + LOOKING => Doubt::LookAgainAt(now + LOOK_AGAIN),
         (_, Look::Failed) => Doubt::Unknown,

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use serde_json::json;
-use steward_api::Audience;
+use steward_api::{Audience, Risk};
 
 use super::delegation::inherit;
 use super::{Ledger, Notice};
@@ -88,7 +88,11 @@ impl Ledger {
             action.stopped = true;
             if action.state == ActionState::Sent {
                 tx.save_action(&mut action, None).await?;
-                left.push_str(&format!(" {} had already left, and may still take effect.", action.id));
+                let fate = match self.workspaces.serves(&action.call) && action.call.risk == Risk::Sandbox {
+                    true => "is being killed",
+                    false => "had already left, and may still take effect",
+                };
+                left.push_str(&format!(" {} {fate}.", action.id));
                 continue;
             }
             self.settle(tx, &mut action, ActionState::Cancelled, Some(reason.clone())).await?;

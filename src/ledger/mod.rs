@@ -20,6 +20,7 @@ mod ruling;
 mod trust;
 mod verify;
 mod votes;
+mod workspaces;
 
 use std::time::Instant;
 

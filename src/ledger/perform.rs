@@ -36,7 +36,8 @@ impl Ledger {
 
         // A `stop` or a new commit may lie unread in some channel's backlog.
         let approved = approval.as_ref().is_some_and(|approval| approval.state == ApprovalState::Approved);
-        let held = approved && self.is_catching_up(&mut tx, action.updated_at).await?;
+        let held = approved && self.is_catching_up(&mut tx, action.updated_at).await?
+            || self.is_out_of_turn(&mut tx, &action).await?;
         if held || action.due_at > tx.now {
             tx.enqueue(JobKind::Perform, &job.key, if held { tx.now + CATCH_UP_POLL } else { action.due_at })
                 .await?;
@@ -65,6 +66,7 @@ impl Ledger {
             return self.recover(job, action, tool, approval).await.map(|()| true);
         }
 
+        self.weigh_workspace(&mut tx, &mut action).await?;
         match self.rule(&mut tx, &action).await? {
             (facts, Ruling::Allow(permit)) => {
                 return self.send(tx, action, approval, (facts, permit), deadline).await.map(|()| true);
@@ -128,16 +130,19 @@ impl Ledger {
         Ok((!is_open).then(|| format!("{} was closed before this could be sent", card.id)))
     }
 
-    /// Whether the job has to be another node's, because that one holds the channel's connection.
+    /// Whether the job has to be another node's, because that one holds the channel's connection or the files.
     pub(super) async fn is_elsewhere(&self, tx: &mut Tx, job: &Job, action: &Action) -> Result<bool> {
         match self.tools.residence(&action.call) {
             Some(listener) => tx.hand_over(job, listener).await,
-            None => Ok(false),
+            None => self.follow_workspace(tx, job, action).await,
         }
     }
 
     /// The tool that performs the action outside, with what a post must not be stored with.
     pub(super) async fn tool(&self, tx: &mut Tx, action: &Action) -> Result<Option<Arc<dyn Tool>>> {
+        if let Some(tool) = self.workspace_tool(action, false) {
+            return Ok(Some(tool));
+        }
         let mut sealed = Sealed::default();
         let card = tools::post_in(&action.call).and_then(|post| post.card);
         if let Some((card, person)) = card.zip(action.origin.addressee.as_deref()) {
@@ -162,7 +167,11 @@ impl Ledger {
         if let Some(approval) = &mut approval {
             tx.set_approval_state(approval, ApprovalState::Spent).await?;
         }
-        let Some(tool) = self.tool(&mut tx, &action).await? else {
+        let tool = match self.workspace_tool(&action, self.may_disclose(&facts, &action)) {
+            None => self.tool(&mut tx, &action).await?,
+            in_workspace => in_workspace,
+        };
+        let Some(tool) = tool else {
             if self.tools.is_built_in(permit.call()) {
                 self.run_built_in(&mut tx, &mut action, permit).await?;
             } else {
@@ -187,7 +196,8 @@ impl Ledger {
 
         let call = Call { args: permit.call().args.clone(), ..call_of(&action, approval.as_ref()) };
         let attempt = Attempt { deadline, allows: allows(facts, permit.call().clone(), tool.clone()) };
-        let outcome = tokio::time::timeout(LONGEST_CALL, tool.perform(&call, &attempt)).await;
+        let longest = LONGEST_CALL + self.workspaces.longest_command(&action.call);
+        let outcome = tokio::time::timeout(longest, tool.perform(&call, &attempt)).await;
         let outcome = outcome.unwrap_or_else(|_| Err(Fault::Unknown("it never finished".into())));
         // Only this process knows the outcome, so it outlasts a short loss of the database.
         for failures in 1..=RECORD_RETRIES {
@@ -221,8 +231,16 @@ impl Ledger {
     }
 
     pub(super) async fn succeed(&self, tx: &mut Tx, action: &mut Action, receipt: Receipt) -> Result<()> {
-        self.take_receipt(tx, action, receipt).await?;
-        if action.call.risk > Risk::Read && action.call.tool != SIGN && action.verification.is_none() {
+        let is_in_workspace = self.workspaces.serves(&action.call);
+        if !is_in_workspace {
+            self.take_receipt(tx, action, receipt).await?;
+        } else if let Some(trouble) = self.take_from_workspace(tx, action, receipt.data).await? {
+            let state = if action.stopped { ActionState::Cancelled } else { ActionState::Failed };
+            return self.settle(tx, action, state, Some(trouble)).await;
+        }
+        // What happens in a workspace is seen as it happens, with no service in between.
+        let is_hearsay = action.call.risk > if is_in_workspace { Risk::Sandbox } else { Risk::Read };
+        if is_hearsay && action.call.tool != SIGN && action.verification.is_none() {
             action.verification = Some(Verification::Checking);
             tx.enqueue(JobKind::Verify, action.id, tx.now).await?;
         }
@@ -243,6 +261,7 @@ impl Ledger {
             self.queue(tx, action, state, &why).await?;
             return self.spread(tx, action).await;
         }
+        self.carry_workspace(tx, action).await?;
         let state =
             if matches!(fault, Fault::Partial(_)) { ActionState::Partial } else { ActionState::Failed };
         match (fault, tx.approval_of(action.id).await?) {

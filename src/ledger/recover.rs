@@ -65,6 +65,11 @@ impl Ledger {
                 tx.save_action(&mut action, None).await?;
                 self.spread(&mut tx, &action).await?;
             }
+            Doubt::Failed => {
+                let why = "it was cut off when its node stopped, and was not repeated. Some or all of it may \
+                           have been done, so look before you do it again";
+                self.settle(&mut tx, &mut action, ActionState::Failed, Some(why.into())).await?;
+            }
             Doubt::Unknown => {
                 let state =
                     if action.call.risk == Risk::Read { ActionState::Failed } else { ActionState::Unknown };

@@ -62,7 +62,8 @@ impl Ledger {
     }
 
     pub(super) async fn preview(&self, action: &Action) -> Result<Preview, Fault> {
-        let Some(tool) = self.tools.outward(&action.call, tools::Sealed::default()) else {
+        let outward = || self.tools.outward(&action.call, tools::Sealed::default());
+        let Some(tool) = self.workspace_tool(action, false).or_else(outward) else {
             return match self.tools.is_built_in(&action.call) {
                 true => Ok(Preview { text: tools::own::preview(action), pin: None }),
                 false => Err(Fault::retry("its channel is not configured")),

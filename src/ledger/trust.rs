@@ -1,41 +1,15 @@
 //! Who is a stranger, and who can see a place.
 
 use anyhow::Result;
-use steward_api::{Audience, Author, Place, Receipt, Standing};
+use steward_api::{Audience, Place, Receipt, Standing};
 
 use super::Ledger;
 use crate::domain::action::{Action, Origin};
 use crate::domain::event::CHANNELS;
-use crate::domain::pattern::Pattern;
+pub use crate::domain::trust::Trust;
 use crate::store::Tx;
 use crate::tools;
-
-/// What the configuration says of places and accounts.
-pub struct Trust {
-    /// The most specific first.
-    pub places: Vec<(Pattern, Audience)>,
-    /// Each as `channel:name`.
-    pub accounts: Vec<String>,
-}
-
-impl Trust {
-    pub fn stated_audience(&self, place: &Place) -> Option<Audience> {
-        self.places
-            .iter()
-            .find(|(pattern, _)| pattern.covers(place.as_str()))
-            .map(|(_, audience)| audience.clone())
-    }
-
-    /// Whether an author who is linked to no person is a member all the same, in a place with this audience.
-    pub fn admits(&self, author: &Author, audience: &Audience) -> bool {
-        match author.standing {
-            Standing::Own | Standing::Member => true,
-            Standing::Unproven(_) => false,
-            Standing::Participant if *audience == Audience::Team => true,
-            _ => self.accounts.contains(&author.account.to_string().to_lowercase()),
-        }
-    }
-}
+use crate::workspace;
 
 impl Ledger {
     /// Who can see the place. One that nothing is known of is taken to be public.
@@ -48,8 +22,13 @@ impl Ledger {
         let known = match self.trust.stated_audience(place) {
             Some(stated) => Some(stated),
             None if channel == "github" => {
-                let repository = rest.split('#').next().unwrap_or(rest);
-                tx.audience_of_repository(repository, origin.and_then(|origin| origin.task)).await?
+                // A thread follows its repository after a `#`, and a branch after a `/`.
+                let end = rest.match_indices(['/', '#']).nth(1).map_or(rest.len(), |(end, _)| end);
+                let repository = &rest[..end];
+                match tx.audience_of_repository(repository, origin.and_then(|origin| origin.task)).await? {
+                    None => tx.audience_at_checkout(repository).await?,
+                    known => known,
+                }
             }
             None => tx.audience_of(place).await?,
         };
@@ -65,6 +44,9 @@ impl Ledger {
     pub(super) async fn wider_resources(&self, tx: &mut Tx, action: &Action) -> Result<Vec<String>> {
         let (call, heard) = (&action.call, &action.origin.heard);
         let mut wider = Vec::new();
+        if workspace::asks_to_disclose(call) {
+            wider = self.workspaces.wider_hosts(&tx.team, &self.trust, action);
+        }
         for resource in call.resources.iter().filter(|_| *heard != Audience::Public) {
             let family = call.tool.split('.').next().unwrap_or_default();
             let audience = match (tools::post_in(call), self.tools.spec(&call.tool)) {
@@ -72,7 +54,8 @@ impl Ledger {
                 (Some(post), _) if !CHANNELS.contains(&post.place.channel()) => continue,
                 (Some(post), _) => self.audience_for(tx, &post.place, Some(&action.origin)).await?,
                 (None, Some(spec)) if !self.tools.is_built_in(call) && spec.discloses => {
-                    self.audience_for(tx, &Place::new(family, resource), Some(&action.origin)).await?
+                    let channel = if family == "git" { workspace::FORGE } else { family };
+                    self.audience_for(tx, &Place::new(channel, resource), Some(&action.origin)).await?
                 }
                 // Whatever a built-in hands to another task takes its audience along.
                 _ if ["person.ask", "person.assign", "reminder.set"].contains(&call.tool.as_str()) => {

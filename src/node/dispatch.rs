@@ -27,6 +27,8 @@ const DRAIN: Duration = Duration::from_secs(25);
 pub struct Dispatcher {
     runtimes: watch::Receiver<Arc<Runtime>>,
     store: Store,
+    /// Whose disk this node has.
+    site: String,
     shutdown: CancellationToken,
     membership: Option<(Presence, Heartbeat)>,
     running: JoinSet<()>,
@@ -37,10 +39,12 @@ pub struct Dispatcher {
 impl Dispatcher {
     pub async fn join(runtimes: watch::Receiver<Arc<Runtime>>, shutdown: CancellationToken) -> Result<Self> {
         let store = runtimes.borrow().store().clone();
-        let membership = Some(store.join(&super::host_name(), LEASE).await?);
+        let site = runtimes.borrow().ledger.workspaces.site();
+        let membership = Some(store.join(&super::host_name(), &site, LEASE).await?);
         Ok(Self {
             runtimes,
             store,
+            site,
             shutdown,
             membership,
             running: JoinSet::new(),
@@ -62,7 +66,7 @@ impl Dispatcher {
     async fn live(&mut self) -> Result<()> {
         let (presence, heartbeat) = match self.membership.take() {
             Some(membership) => membership,
-            None => self.store.join(&super::host_name(), LEASE).await?,
+            None => self.store.join(&super::host_name(), &self.site, LEASE).await?,
         };
         let (life, store) = (self.shutdown.child_token(), self.store.clone());
         let _ends_with_the_lease = life.clone().drop_guard();
@@ -156,6 +160,7 @@ async fn run(
         JobKind::Lapse => runtime.ledger.lapse(&job).await?,
         JobKind::Expiry => runtime.ledger.warn_of_expiry(&job).await?,
         JobKind::Upkeep => runtime.upkeep.run(&job).await?,
+        JobKind::Tidy => runtime.ledger.workspaces.tidy(runtime.store(), &job).await?,
         JobKind::Listen => {
             let Some((channel, listener)) = runtime.listeners.get(&job.key) else {
                 return Ok(Left::Unfinished);

@@ -37,6 +37,9 @@ impl Node {
         runtime.store().reap().await?;
         runtime.open().await?;
 
+        let ledger = runtime.ledger.clone();
+        tokio::spawn(async move { ledger.workspaces.sweep(&ledger.store).await });
+
         let (shutdown, (current, runtimes)) = (CancellationToken::new(), watch::channel(runtime));
         let dispatcher = dispatch::Dispatcher::join(runtimes.clone(), shutdown.clone()).await?;
         let mut parts = vec![

@@ -43,6 +43,8 @@ pub enum JobKind {
     Expiry,
     /// A background pass.
     Upkeep,
+    /// Whether a workspace has been idle for long enough to be deleted.
+    Tidy,
 }
 
 #[derive(Clone, Debug, sqlx::FromRow)]
@@ -71,7 +73,7 @@ impl Tx {
             "insert into job (kind, key, due_at, priority) values ($1, $2, greatest($3, clock()), $4)
              on conflict (kind, key) do update
              set due_at = least(job.due_at, excluded.due_at), priority = greatest(job.priority, excluded.priority),
-                 beside = null",
+                 beside = null, site = null",
         )
         .bind(kind)
         .bind(key)
@@ -86,8 +88,23 @@ impl Tx {
     pub async fn hand_over(&mut self, job: &Job, listener: &str) -> Result<bool> {
         let sql = "update job set beside = $2, due_at = clock(), priority = 2 where lease = $1
                    and not exists (select from job as it where kind = 'listen' and key = $2 and it.node = job.node)";
-        let moved =
-            sqlx::query(sql).bind(job.lease).bind(listener).execute(self.db()).await?.rows_affected() > 0;
+        self.move_job(sql, job, listener).await
+    }
+
+    /// If the site has a node and the job's is not one of them, queues the job for that site, and says so.
+    pub async fn hand_to_site(&mut self, job: &Job, site: &str) -> Result<bool> {
+        let sql = "update job set site = $2, due_at = clock(), priority = 2 where lease = $1
+                   and (select bool_and(node.id <> job.node) from node where node.site = $2)";
+        self.move_job(sql, job, site).await
+    }
+
+    pub async fn has_node(&mut self, site: &str) -> Result<bool> {
+        let sql = "select exists (select from node where site = $1)";
+        Ok(sqlx::query_scalar(sql).bind(site).fetch_one(self.db()).await?)
+    }
+
+    async fn move_job(&mut self, sql: &'static str, job: &Job, to: &str) -> Result<bool> {
+        let moved = sqlx::query(sql).bind(job.lease).bind(to).execute(self.db()).await?.rows_affected() > 0;
         if moved {
             sqlx::query("select pg_notify($1, '')").bind(BELL).execute(self.db()).await?;
         }
@@ -122,12 +139,13 @@ impl Store {
     pub async fn claim(&self, node: &Presence, listeners: &[String], steps: bool) -> Result<Option<Job>> {
         let claim = sqlx::query_as(
             "update job set node = $1, lease = nextval('lease'), due_at = 'infinity', priority = -1, caught_up = false,
-                 beside = null
+                 beside = null, site = null
              where (kind, key) = (
                  select kind, key from job
                  where node is null and due_at <= clock()
                    and (kind <> 'listen' or key = any($2)) and (kind <> 'step' or $3)
                    and (beside is null or beside in (select key from job where kind = 'listen' and node = $1))
+                   and (site is null or (select bool_or(id = $1) from node where node.site = job.site) is not false)
                  order by priority desc, due_at limit 1 for update skip locked)
              returning kind, key, failures, lease",
         );
@@ -190,16 +208,17 @@ impl Store {
     }
 
     /// Registers a node, on a connection of its own so that a busy pool cannot starve its heartbeat.
-    pub async fn join(&self, host: &str, lease: Duration) -> Result<(Presence, Heartbeat)> {
+    pub async fn join(&self, host: &str, site: &str, lease: Duration) -> Result<(Presence, Heartbeat)> {
         let pool = PgPoolOptions::new().max_connections(1).max_lifetime(None).idle_timeout(None);
         let pool = pool.connect_with((*self.pool.connect_options()).clone()).await?;
         let mut connection = PgListener::connect_with(&pool).await?;
         connection.listen(BELL).await?;
         let sql = "with joined as (
-                       insert into node (host, alive_until) values ($2, now() + $3 * interval '1 second') returning id)
+                       insert into node (host, site, alive_until) values ($2, $4, now() + $3 * interval '1 second')
+                       returning id)
                    select id from joined, lateral pg_advisory_lock($1, id)";
         let joining = sqlx::query_scalar(sql).bind(PRESENCE_LOCK).bind(host).bind(lease.as_secs_f64());
-        let id = joining.fetch_one(&mut connection).await?;
+        let id = joining.bind(site).fetch_one(&mut connection).await?;
         Ok((Presence { id }, Heartbeat { id, lease, connection, store: self.clone() }))
     }
 

@@ -131,6 +131,8 @@ pub enum Recovery {
     LookUp,
     /// There is no way to find out.
     Never,
+    /// Call it failed: all that it can have changed is in a sandbox, where the agent can look.
+    Fail,
 }
 
 /// One action, as the ledger holds it. It is the same in every attempt.

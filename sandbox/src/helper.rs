@@ -1,0 +1,108 @@
+//! The two parts that this program plays when it is started by itself: the tether that ties a process to its
+//! node, and the first process of a sandbox.
+
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, ExitCode};
+use std::thread;
+
+use rustix::process::{self, DumpableBehavior, Pid, Resource, Rlimit, Signal, WaitOptions};
+
+const TETHER: &str = "--tether-to";
+const INIT: &str = "--sandbox-init";
+/// Where a sandbox has this program, and the proxy's socket if it has a network.
+pub const PROGRAM: &str = "/run/steward";
+pub const SOCKET: &str = "/run/proxy/socket";
+/// Where commands find the proxy, on the sandbox's own loopback.
+pub const PROXY: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(std::net::Ipv4Addr::LOCALHOST), 31280);
+
+/// Plays the part that the arguments name, if they name one. A program that makes sandboxes calls this first.
+pub fn helper() -> Option<ExitCode> {
+    let args: Vec<_> = std::env::args_os().skip(1).collect();
+    let played = match &args[..] {
+        [part, node, program, args @ ..] if part == TETHER => tether(node, program, args),
+        [part, file_size, processes, program, args @ ..] if part == INIT => {
+            init(file_size, processes, program, args)
+        }
+        _ => return None,
+    };
+    Some(played.unwrap_or_else(|error| {
+        eprintln!("{error}");
+        ExitCode::from(126)
+    }))
+}
+
+/// A command with an empty environment, which is killed when the thread that starts it ends.
+pub fn tethered(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new("/proc/self/exe");
+    command.env_clear().process_group(0).arg(TETHER).arg(std::process::id().to_string()).arg(program);
+    command
+}
+
+/// What a sandbox starts, before the command itself.
+pub fn init_args(file_size: u64, processes: u64) -> [String; 4] {
+    [PROGRAM.into(), INIT.into(), file_size.to_string(), processes.to_string()]
+}
+
+fn tether(node: &OsStr, program: &OsStr, args: &[OsString]) -> io::Result<ExitCode> {
+    process::set_parent_process_death_signal(Some(Signal::KILL))?;
+    if process::getppid() != Pid::from_raw(number(node)?) {
+        return Err(io::Error::other("its node is gone"));
+    }
+    // Should the machine run out of memory, the kernel picks this before the node or the database.
+    std::fs::write("/proc/self/oom_score_adj", "1000")?;
+    Err(cannot_start(program, Command::new(program).args(args).exec()))
+}
+
+/// When this process ends, all others in the sandbox end with it.
+fn init(file_size: &OsStr, processes: &OsStr, program: &OsStr, args: &[OsString]) -> io::Result<ExitCode> {
+    process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
+    for (resource, most) in
+        [(Resource::Fsize, number(file_size)?), (Resource::Nproc, number(processes)?), (Resource::Core, 0)]
+    {
+        let most = Some(process::getrlimit(resource).maximum.map_or(most, |inherited| inherited.min(most)));
+        process::setrlimit(resource, Rlimit { current: most, maximum: most })?;
+    }
+    if std::fs::exists(SOCKET)? {
+        let listener = TcpListener::bind(PROXY)?;
+        thread::spawn(move || {
+            for client in listener.incoming().flatten() {
+                // A client that cannot be served sees its connection close.
+                let _ = thread::Builder::new().spawn(move || relay(&client));
+            }
+        });
+    }
+    let command = Command::new(program).args(args).spawn().map_err(|error| cannot_start(program, error))?;
+    loop {
+        if let Some((ended, status)) = process::wait(WaitOptions::empty())?
+            && ended == Pid::from_child(&command)
+        {
+            let code = status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal));
+            return Ok(ExitCode::from(code.unwrap_or(1) as u8));
+        }
+    }
+}
+
+fn relay(mut client: &TcpStream) -> io::Result<()> {
+    let proxy = UnixStream::connect(SOCKET)?;
+    thread::scope(|scope| {
+        let mut proxy = &proxy;
+        thread::Builder::new().spawn_scoped(scope, move || {
+            let _ = io::copy(&mut client, &mut proxy);
+            proxy.shutdown(Shutdown::Write)
+        })?;
+        let _ = io::copy(&mut proxy, &mut client);
+        client.shutdown(Shutdown::Both)
+    })
+}
+
+fn number<T: std::str::FromStr>(text: &OsStr) -> io::Result<T> {
+    text.to_str().and_then(|text| text.parse().ok()).ok_or_else(|| io::ErrorKind::InvalidInput.into())
+}
+
+fn cannot_start(program: &OsStr, error: io::Error) -> io::Error {
+    io::Error::other(format!("cannot start {}: {error}", program.display()))
+}
