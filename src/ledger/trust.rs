@@ -22,9 +22,7 @@ impl Ledger {
         let known = match self.trust.stated_audience(place) {
             Some(stated) => Some(stated),
             None if channel == "github" => {
-                // A thread follows its repository after a `#`, and a branch after a `/`.
-                let end = rest.match_indices(['/', '#']).nth(1).map_or(rest.len(), |(end, _)| end);
-                let repository = &rest[..end];
+                let repository = rest.split('#').next().unwrap_or(rest);
                 match tx.audience_of_repository(repository, origin.and_then(|origin| origin.task)).await? {
                     None => tx.audience_at_checkout(repository).await?,
                     known => known,

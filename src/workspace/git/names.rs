@@ -16,7 +16,7 @@ pub struct Branch(pub String);
 impl Repo {
     /// The resource of one of its branches.
     pub fn branch(&self, name: &str) -> String {
-        format!("{}/{name}", self.0)
+        format!("{}#{name}", self.0)
     }
 }
 

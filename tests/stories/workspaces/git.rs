@@ -50,7 +50,7 @@ fn commit() -> Call {
 
 #[tokio::test]
 async fn a_change_is_pushed_to_a_granted_branch_with_no_token_inside_and_no_hook_outside() {
-    let project = Project::start("allow: git.push, scope: [REPO/dev, REPO/main]").await;
+    let project = Project::start("allow: git.push, scope: [REPO#dev/*, REPO#main]").await;
     let Project { shop, git, .. } = &project;
     let canary = shop.path("canary").display().to_string();
     let hooks = format!(
