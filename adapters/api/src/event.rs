@@ -123,6 +123,6 @@ pub enum Trace {
     /// It carries the action's [marker](crate::Call::marker).
     Marker(String),
     /// It is what a call of `tool` at about that time does, on `resource` or beneath it. The call's
-    /// receipt, once there is one, holds the string `naming`: a label, say, or a branch.
+    /// receipt, once there is one, holds the string `naming`: a label, say, or a commit.
     Call { tool: String, resource: String, naming: Option<String> },
 }

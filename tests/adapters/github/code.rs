@@ -115,6 +115,11 @@ async fn a_failed_check_leads_to_the_end_of_its_log_which_is_fetched_with_no_tok
     assert_eq!(log.data["cut"], json!(["the first 8 bytes of the log are left out"]));
     assert_eq!(authors(&log), ["mallory Outsider"]);
     assert_eq!(rig.github.request_bodies("GET", "job.txt"), [json!({ "token": false })]);
+
+    let in_pull = async || rig.perform("read_log", json!({ "check": id, "number": pull.number })).await;
+    assert_eq!(in_pull().await.unwrap(), log);
+    rig.github.commit("bob", "topic", &[("a", b"")]).await;
+    assert_says(in_pull().await.unwrap_err(), "not of the present head");
 }
 
 #[tokio::test]

@@ -24,7 +24,7 @@ pub fn traces(change: &Change, me: &Me) -> Vec<Trace> {
     let thread = change.repo.thread(&change.thread()["number"]);
     let here = |verb: &str| call(format!("{CHANNEL}.{verb}"), thread.clone(), log::detail(payload));
     let anywhere = |verb: &str, naming| call(format!("{CHANNEL}.{verb}"), change.repo.to_string(), naming);
-    let push = |branch| call("git.push".into(), change.repo.to_string(), Some(branch));
+    let on_branch = |tool: &str, branch, commit| call(tool.into(), change.repo.branch(branch), commit);
     let mut markers = markdown::markers(text(&subject["body"])).map(|marker| Trace::Marker(marker.into()));
     match (change.family, change.action()) {
         (Family::Push, _) => {
@@ -32,18 +32,18 @@ pub fn traces(change: &Change, me: &Me) -> Vec<Trace> {
             match name.strip_prefix("refs/heads/") {
                 None => vec![anywhere("create_release", name.strip_prefix("refs/tags/"))],
                 Some(branch) if payload["deleted"] == true => {
-                    vec![anywhere("delete_branch", Some(branch)), anywhere("merge", None)]
+                    vec![on_branch("github.delete_branch", branch, None), anywhere("merge", None)]
                 }
-                Some(branch) => {
-                    vec![
-                        anywhere("merge", Some(after)),
-                        push(branch),
-                        anywhere("create_branch", Some(branch)),
-                    ]
-                }
+                Some(branch) => vec![
+                    on_branch("git.push", branch, Some(after)),
+                    on_branch("github.create_branch", branch, Some(after)),
+                    anywhere("merge", Some(after)),
+                ],
             }
         }
-        (Family::Pull, "synchronize") => vec![push(text(&subject["head"]["ref"]))],
+        (Family::Pull, "synchronize") => {
+            vec![on_branch("git.push", text(&subject["head"]["ref"]), subject["head"]["sha"].as_str())]
+        }
         (Family::Pull, "edited" | "ready_for_review" | "converted_to_draft") => vec![here("update_pull")],
         (Family::Pull, "closed") if subject["merged"] == true => vec![here("merge")],
         (Family::Pull, "closed") => vec![here("close_pull")],

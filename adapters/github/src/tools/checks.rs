@@ -71,6 +71,8 @@ pub struct ReadLog {
     repo: Repo,
     /// The `id` of a check
     check: NonZeroU64,
+    /// The pull request whose head it ran on, if there is one
+    number: Option<NonZeroU64>,
 }
 
 #[async_trait]
@@ -81,7 +83,7 @@ impl Operation for ReadLog {
     const RECOVERY: Recovery = Recovery::Safe;
 
     fn resource(&self) -> Result<String, Fault> {
-        Ok(self.repo.to_string())
+        Ok(self.number.map_or_else(|| self.repo.to_string(), |number| self.repo.thread(number)))
     }
 
     async fn perform(&self, github: &GitHub, _: &Call, _: &Attempt) -> Result<Receipt, Fault> {
@@ -89,7 +91,21 @@ impl Operation for ReadLog {
         let path = format!("/check-runs/{}", self.check);
         let run = remote.get(&path).await?;
         // Whoever wrote the code chose what it prints.
-        excerpt.credit(github.authors_of(&self.repo, text(&run["head_sha"]), None).await?);
+        excerpt.credit(match self.number {
+            None => github.authors_of(&self.repo, text(&run["head_sha"]), None).await?,
+            Some(number) => {
+                let pull = remote.get(&format!("/pulls/{number}")).await?;
+                if pull["head"]["sha"] != run["head_sha"] {
+                    return Err(Fault::Stale(format!(
+                        "that check is not of the present head of {}",
+                        self.resource()?
+                    )));
+                }
+                github.authors_of_pull(&self.repo, &pull).await?
+            }
+        });
+        let me = github.me().await?;
+        excerpt.credit(me.is_app(&run["app"]).then(|| me.author()).into_iter().collect());
         let output = &run["output"];
         let mut data = json!({
             "name": run["name"], "head": run["head_sha"], "status": run["status"], "conclusion": run["conclusion"],
