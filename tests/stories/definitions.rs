@@ -262,6 +262,58 @@ async fn init_writes_files_that_check_and_overwrites_nothing() {
 }
 
 #[tokio::test]
+async fn each_starter_checks_as_written_and_lacks_only_its_secrets() {
+    let mut told = String::new();
+    for choice in ["--starter Software --repo Octo/Shop.git", "--starter software", "--starter inbox"] {
+        let folder = tempfile::tempdir().unwrap();
+        let run = async |words: &str| {
+            ran(steward(folder.path()).env("OPENAI_API_KEY", "sk-test").args(words.split(' ')), "").await
+        };
+        assert_has(&run("init --repo octo/shop").await.err, "goes with --starter software");
+        assert_has(&run("init --starter software --repo shop").await.err, "OWNER/NAME");
+        let (written, checked) = (run(&format!("init {choice}")).await, run("check").await);
+        assert!(checked.ok, "{}", checked.err);
+        told += &*format!("$ {choice}\n{}{}{}", written.out, checked.err, checked.out);
+        if choice.contains("--repo") {
+            assert_has(&run("explain can developer git.push octo/shop#agent/1").await.out, "allow");
+            assert_lacks(&run("check --json").await.out, "acme");
+        }
+    }
+    expect![[r#"
+        $ --starter Software --repo Octo/Shop.git
+        Wrote steward.toml and 15 definitions in agents.
+        Fill in [github] and [webhooks.alerts] in steward.toml.
+        Put your accounts in owner.md, which holds every role until you share them out.
+        Next: steward check --config steward.toml
+        warning: steward.toml `github.private_key` needs the file github-app.pem: No such file or directory (os error 2)
+        warning: steward.toml `webhooks.alerts.token` needs the environment variable ALERTS_TOKEN, which is not set
+        Agents: architect, assistant, developer, product, release, reviewer, security, sre, tester
+        People: owner
+        Roles: product-owner, release-approver, security-reviewer, software-developer, tech-lead
+        No mistakes found.
+        $ --starter software
+        Wrote steward.toml and 15 definitions in agents.
+        Fill in [github] and [webhooks.alerts] in steward.toml.
+        Put your repositories in place of acme/* in the definitions.
+        Put your accounts in owner.md, which holds every role until you share them out.
+        Next: steward check --config steward.toml
+        warning: steward.toml `github.private_key` needs the file github-app.pem: No such file or directory (os error 2)
+        warning: steward.toml `webhooks.alerts.token` needs the environment variable ALERTS_TOKEN, which is not set
+        Agents: architect, assistant, developer, product, release, reviewer, security, sre, tester
+        People: owner
+        Roles: product-owner, release-approver, security-reviewer, software-developer, tech-lead
+        No mistakes found.
+        $ --starter inbox
+        Wrote steward.toml and agents/inbox.md.
+        Fill in [email.main] in steward.toml.
+        Next: steward check --config steward.toml
+        warning: steward.toml `email.main.password` needs the environment variable MAIL_PASSWORD, which is not set
+        Agents: inbox
+        No mistakes found.
+    "#]].assert_eq(&regex::Regex::new(r"/tmp/[^/]+/|:\d+:").unwrap().replace_all(&told, ""));
+}
+
+#[tokio::test]
 async fn explain_lists_a_schedules_runs_with_no_configuration() {
     let folder = tempfile::tempdir().unwrap();
     for case in include_str!("../cron.jsonl")
