@@ -133,3 +133,22 @@ async fn a_tool_knows_how_much_of_its_own_quota_is_left() {
     rig.perform("search", json!({ "query": "x" })).await.unwrap_err();
     assert_eq!((rig.tool("comment").allowance(), rig.tool("search").allowance()), (Some(41), Some(0)));
 }
+
+#[tokio::test]
+async fn a_members_pull_request_from_a_strangers_fork_holds_the_strangers_code() {
+    let rig = Rig::start().await;
+    let number = rig.github.open_pull("bob", "Fix").await.number;
+    let stranger = rig.github.open_issue("mallory", "Hello", "").await;
+    let mut pull = rig.github.get(&format!("/pulls/{number}")).await;
+    pull["head"]["repo"]["id"] = 0.into();
+    pull["head"]["user"] = rig.github.get(&format!("/issues/{stranger}")).await["user"].take();
+    rig.github.place(&format!("pulls/{number}"), pull).await;
+
+    let source = rig.channel.forge.as_ref().unwrap().source(rig.github.repo(), Some(number)).await.unwrap();
+    assert_eq!(source.branch, None);
+    for verb in ["read_pull", "read_diff"] {
+        let receipt = rig.perform(verb, json!({ "number": number })).await.unwrap();
+        assert_eq!(authors(&receipt), ["bob Member", "mallory Outsider"]);
+        assert_eq!(receipt.authors, source.authors);
+    }
+}
