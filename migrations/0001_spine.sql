@@ -256,6 +256,7 @@ create table spend (
     steps         integer not null,
     usd           double precision not null,
     input_tokens  integer not null,
+    cached_tokens integer not null default 0,
     output_tokens integer not null,
     settled       boolean not null
 );

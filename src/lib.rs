@@ -18,6 +18,8 @@ mod tools;
 mod report;
 mod workspace;
 
+mod memory;
+
 mod model;
 
 mod config;

@@ -7,7 +7,8 @@ use super::Work;
 use crate::domain::action::{Origin, Proposal, REPLY};
 use crate::domain::artifact::Artifact;
 use crate::domain::command::Command;
-use crate::domain::history::{Ending, Entry, Step, Stretch, Submitted, ToolCall, Turn};
+use crate::domain::context::Prompt;
+use crate::domain::history::{Ending, Entry, Step, Submitted, ToolCall, Turn};
 use crate::domain::task::TaskState;
 use crate::domain::text::cut;
 use crate::domain::units::backoff_or;
@@ -17,7 +18,7 @@ use crate::model::Setback;
 use crate::tools;
 
 const MOST_CALLS: usize = 32;
-const MOST_CUT_OFF: i32 = 3;
+const MOST_CUT_OFF: usize = 3;
 /// A hiccup is not worth a message. An outage is one that lasts this many calls, or this long.
 const OUTAGE_CALLS: i32 = 3;
 const OUTAGE_WAIT: chrono::TimeDelta = chrono::TimeDelta::seconds(30);
@@ -34,8 +35,9 @@ impl Work<'_> {
             });
         }
         let (ending, text, has_calls) = (turn.ending, turn.text.clone(), !outcomes.is_empty());
-        let cut_before = self.history.cut_off_in_a_row();
-        self.append(Entry::Step(Box::new(Step { definition: self.agent.version, turn, outcomes }))).await?;
+        let cut_before = self.history.steps().take_while(|step| step.turn.ending == Ending::CutOff).count();
+        let (definition, memories) = (self.agent.version, Prompt::of(&self.history).memories());
+        self.append(Entry::Step(Box::new(Step { definition, turn, outcomes, memories }))).await?;
         (self.task.steps, self.task.setbacks, self.task.reason) = (self.task.steps + 1, 0, None);
 
         match ending {
@@ -84,7 +86,13 @@ impl Work<'_> {
                     Ok(tools::own::Reply { text, files }) => (text, files),
                     Err(fault) => return Ok(Submitted::Error(fault.to_string())),
                 };
-                let files = self.tx.artifacts(&ids).await?;
+                let (reader, mut files) = (self.reader().await?, Vec::new());
+                for id in ids {
+                    match tools::artifacts::open(&mut self.tx, &self.task, &reader, id).await? {
+                        Ok(file) => files.push(file),
+                        Err(why) => return Ok(Submitted::Error(why)),
+                    }
+                }
                 self.reply(text, files).await?
             }
             Ok(proposal) => proposal,
@@ -103,7 +111,7 @@ impl Work<'_> {
 
     async fn reply(&mut self, text: String, files: Vec<Artifact>) -> Result<Proposal> {
         // Sending a file is no way round its audience or its taint.
-        files.iter().for_each(|file| self.task.absorb(&file.source.audience, file.source.stranger.clone()));
+        files.iter().for_each(|file| self.learn(&file.source));
         let files = files.into_iter().map(tools::artifacts::file).collect();
         let (place, speaker) = (self.task.post_to.clone(), Some(self.agent.name.clone()));
         let answering = self.tx.last_reference(&place).await?;
@@ -126,8 +134,8 @@ impl Work<'_> {
     }
 
     pub(super) async fn suffer(&mut self, setback: Setback) -> Result<()> {
-        match (&setback, self.history.stretch(), self.history.later_half()) {
-            (Setback::Outage { after, why }, ..) => {
+        match &setback {
+            Setback::Outage { after, why } => {
                 self.task.setbacks += 1;
                 let wait = backoff_or(*after, self.task.setbacks);
                 self.resume_at = Some(self.tx.now + wait);
@@ -137,12 +145,8 @@ impl Work<'_> {
                 }
                 Ok(())
             }
-            (Setback::TooLong, Some((_, stretch)), Some(from)) => {
-                self.append(Entry::Stretch(Stretch { from, ..stretch.clone() })).await?;
-                self.append(Entry::Note { text: prompt::SHORTENED.into() }).await
-            }
-            (Setback::TooLong, ..) => self.pause(setback.to_string(), None).await,
-            (Setback::Rejected(why), ..) => {
+            Setback::TooLong => self.append(Entry::Overflow).await,
+            Setback::Rejected(why) => {
                 self.pause("the model's provider rejected the request".into(), Some(why)).await
             }
         }

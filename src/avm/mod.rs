@@ -2,9 +2,13 @@
 //!
 //! A step is two transactions with a model call between them. The first brings the task's history up to
 //! date; the second stores the model's turn and submits its calls. All state is in the history, so
-//! recovering from a crash is just taking the next step.
+//! recovering from a crash is just taking the next step. A query's vector and a summary are had the same
+//! way, each in a round of its own before the step that needs it.
 
 mod act;
+mod brief;
+mod compact;
+mod frame;
 mod perceive;
 
 use std::sync::Arc;
@@ -15,14 +19,16 @@ use chrono::{DateTime, TimeDelta, Utc};
 use tokio_util::sync::CancellationToken;
 
 use crate::config::Limits;
+use crate::domain::context::{Cut, Prompt, Window};
 use crate::domain::event::TERMINAL;
-use crate::domain::history::{Entry, History};
+use crate::domain::history::{Entry, History, Turn};
 use crate::domain::interest::Priority;
+use crate::domain::memory::Reader;
 use crate::domain::task::{Task, TaskState};
 use crate::domain::team::{Actor, OPERATOR};
-use crate::domain::wording;
+use crate::domain::{briefing, wording};
 use crate::ledger::{Ledger, Notice};
-use crate::model::{NoRoom, Reservation};
+use crate::model::{Models, NoRoom, Purpose, Reservation, Setback, Vectors};
 use crate::store::{Job, Tx};
 
 /// How often a model call in flight checks whether its task was stopped.
@@ -53,36 +59,47 @@ impl Avm {
             return tx.commit().await;
         };
         let history = tx.history(task.id).await?;
-        let mut work = Work { tx, ledger: &self.ledger, agent, task, history, held: false, resume_at: None };
-        let Some(reservation) = work.prepare(self).await? else { return work.finish().await };
+        let mut work = Work::new(tx, &self.ledger, agent, task, history);
+        let Some((errand, reservation)) = work.prepare(self).await? else { return work.finish().await };
         let Work { mut tx, task, history, .. } = work;
         tx.save_task(&task).await?;
         tx.occupy(task.id, Some(job)).await?;
         tx.commit().await?;
 
+        let models = &self.ledger.models;
         let answer = tokio::select! {
-            answer = self.ledger.models.call(&reservation, &history) => Some(answer),
+            answer = errand.run(models, &reservation, &history) => Some(answer),
             () = self.watch(job, agent, &task) => None,
             () = shutdown.cancelled() => None,
         };
 
-        // What the call cost is settled even if its turn is thrown away.
+        // What the call cost is settled even if its answer is thrown away.
         let mut tx = self.ledger.store.begin_for(job, "step.act").await?;
         let now = tx.lock_task(task.id).await?;
         tx.occupy(task.id, None).await?;
-        self.ledger.models.settle(&mut tx, reservation, answer.as_ref()).await?;
+        match &answer {
+            Some(Answer::Vectors(answer)) => models.settle(&mut tx, reservation, Some(answer)).await?,
+            Some(Answer::Summary(_, answer) | Answer::Turn(answer)) => {
+                models.settle(&mut tx, reservation, Some(answer)).await?
+            }
+            None => models.settle(&mut tx, reservation, None::<&Result<Turn, _>>).await?,
+        }
         self.ledger.warn_of_budgets(&mut tx, &now).await?;
-        let Some(answer) =
-            answer.filter(|_| now.wakeup == task.wakeup && tx.team.hold(&agent.name).is_none())
-        else {
-            tx.requeue_agent(&agent.name).await?;
-            return tx.commit().await;
-        };
-        let mut work =
-            Work { tx, ledger: &self.ledger, agent, task: now, history, held: false, resume_at: None };
-        match answer {
-            Ok(turn) => work.act(turn).await?,
-            Err(setback) => work.suffer(setback).await?,
+        let stands = now.wakeup == task.wakeup && tx.team.hold(&agent.name).is_none();
+        let mut work = Work::new(tx, &self.ledger, agent, now, history);
+        // It may repeat something that was forgotten while the model thought.
+        let stands = stands && work.lapsed().await?.is_empty();
+        match answer.filter(|_| stands) {
+            Some(Answer::Vectors(answer)) => {
+                work.brief(answer.ok().and_then(|mut it| it.vectors.pop())).await?
+            }
+            Some(Answer::Summary(cut, answer)) => work.compact(cut, answer.ok()).await?,
+            Some(Answer::Turn(Ok(turn))) => work.act(turn).await?,
+            Some(Answer::Turn(Err(setback))) => work.suffer(setback).await?,
+            None => {
+                work.tx.requeue_agent(&agent.name).await?;
+                return work.tx.commit().await;
+            }
         }
         work.finish().await
     }
@@ -107,6 +124,34 @@ impl Avm {
     }
 }
 
+/// What a model is needed for.
+enum Errand {
+    /// The vector of what to recall for.
+    Embed(String),
+    /// A summary of this transcript.
+    Summarise(Cut, String),
+    Decide,
+}
+
+enum Answer {
+    Vectors(Result<Vectors, Setback>),
+    Summary(Cut, Result<Turn, Setback>),
+    Turn(Result<Turn, Setback>),
+}
+
+impl Errand {
+    async fn run(self, models: &Models, reservation: &Reservation, history: &History) -> Answer {
+        match self {
+            Self::Embed(query) => Answer::Vectors(models.embed(reservation, vec![query]).await),
+            Self::Summarise(cut, text) => Answer::Summary(
+                cut,
+                models.call(reservation, &Prompt::asking(briefing::SUMMARISE, &text)).await,
+            ),
+            Self::Decide => Answer::Turn(models.call(reservation, &Prompt::of(history)).await),
+        }
+    }
+}
+
 /// Whether people in the task's place wait for it, and it may speak to them.
 fn is_seen(agent: &Actor, task: &Task) -> bool {
     task.answers && agent.definition.autonomy() >= steward_api::Risk::Say
@@ -119,15 +164,25 @@ struct Work<'a> {
     agent: &'a Actor,
     task: Task,
     history: History,
+    window: Window,
     /// Its calls are under way, and their outcomes will bring it back.
     held: bool,
     /// It has more to do, but not before this time.
     resume_at: Option<DateTime<Utc>>,
 }
 
-impl Work<'_> {
+impl<'a> Work<'a> {
+    fn new(tx: Tx, ledger: &'a Ledger, agent: &'a Actor, task: Task, history: History) -> Self {
+        let window = ledger.window_of(&tx, &agent.name);
+        Self { tx, ledger, agent, task, history, window, held: false, resume_at: None }
+    }
+
+    async fn reader(&mut self) -> Result<Reader> {
+        self.ledger.reader_of(&mut self.tx, &self.task).await
+    }
+
     /// Brings the history up to date and, if the model has something to decide, reserves the call.
-    async fn prepare(&mut self, avm: &Avm) -> Result<Option<Reservation>> {
+    async fn prepare(&mut self, avm: &Avm) -> Result<Option<(Errand, Reservation)>> {
         if self.gather().await?
             && self.task.state != TaskState::TakenOver
             && self.may_wake(avm.limits.wakeups()).await?
@@ -142,14 +197,28 @@ impl Work<'_> {
             return self.pause(format!("it reached its limit of {limit} steps"), None).await.map(|()| None);
         }
         self.frame().await?;
+        if let Some(errand) = self.embedding().await? {
+            return Ok(Some(errand));
+        }
+        self.brief(None).await?;
+        if let Some(cut) = self.cut().await? {
+            match self.summarising(cut).await? {
+                Some(errand) => return Ok(Some(errand)),
+                None => return self.compact(cut, None).await.map(|()| None),
+            }
+        }
+        if self.history.has_overflowed() {
+            let detail =
+                "Even its definition, tools and plan are too much. Use a model with a larger `window`.";
+            return self.pause(Setback::TooLong.to_string(), Some(detail)).await.map(|()| None);
+        }
         let account = self.ledger.meter.account(&mut self.tx, &self.task, true).await?;
-        match self
-            .ledger
-            .models
-            .reserve(&mut self.tx, &account, &self.agent.definition, &self.history)
-            .await?
-        {
-            Ok(reservation) => return self.show_progress().await.map(|()| Some(reservation)),
+        let models: Vec<_> = self.agent.definition.models().into_iter().map(String::from).collect();
+        let prompt = Prompt::of(&self.history);
+        match self.ledger.models.reserve(&mut self.tx, &account, &models, &prompt, Purpose::Step).await? {
+            Ok(reservation) => {
+                return self.show_progress().await.map(|()| Some((Errand::Decide, reservation)));
+            }
             Err(NoRoom::Busy) => self.resume_at = Some(self.tx.now + BUSY_POLL),
             Err(NoRoom::Full(gauge)) if gauge.is_lent => {
                 self.rest(
@@ -195,7 +264,7 @@ impl Work<'_> {
     }
 
     async fn append(&mut self, entry: Entry) -> Result<()> {
-        self.history.0.push(self.tx.append(self.task.id, &entry).await?);
+        self.history.entries.push(self.tx.append(self.task.id, &entry).await?);
         Ok(())
     }
 
@@ -204,6 +273,7 @@ impl Work<'_> {
         tracing::info!(task = %self.task.id, agent = self.task.agent, "{state}");
         (self.task.state, self.task.reason) = (state, Some(reason.clone()));
         self.show_progress().await?;
+        self.ledger.memory.recount(&mut self.tx, &self.task).await?;
         self.ledger.conclude_child(&mut self.tx, &self.task).await?;
         self.append(Entry::Rest { state, reason }).await
     }

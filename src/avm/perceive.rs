@@ -1,22 +1,22 @@
-//! Before a step: results, new events and the present definition enter the history.
+//! Before a step: results and new events enter the history.
 
 use anyhow::Result;
 
 use super::Work;
 use crate::domain::action::{Action, Progress};
+use crate::domain::artifact::Provenance;
+use crate::domain::context::tokens;
 use crate::domain::event::Event;
-use crate::domain::history::{CallResult, Entry, Step, Stretch, Submitted};
+use crate::domain::history::{CallResult, Entry, Step, Submitted};
 use crate::domain::task::{Delivery, TaskState};
-use crate::domain::text::cut;
+use crate::domain::text::unfolded;
 use crate::domain::units::Rate;
-use crate::domain::{prompt, wording};
+use crate::domain::{briefing, prompt, wording};
+use crate::memory::{heard_in, learnt_in};
 use crate::tools;
 
 /// How long a call may take before it counts as slow.
 const PROMPT: chrono::TimeDelta = chrono::TimeDelta::seconds(10);
-/// How much of what people asked a task keeps for its follow-ups.
-const MOST_REQUIREMENTS: usize = 10;
-const LONGEST_REQUIREMENT: usize = 1000;
 /// The most events that join between two steps.
 const MOST_EVENTS: i64 = 50;
 /// The most actions in a chain of causes that no event from outside has renewed.
@@ -55,11 +55,12 @@ impl Work<'_> {
             }
         }
 
-        self.append(Entry::Results { results: results(&step, &actions) }).await?;
-        self.tx.mark_reported(&ids).await?;
         for action in &actions {
             self.task.absorb(&action.audience, action.stranger.clone());
         }
+        let results = self.results(&step, &actions).await?;
+        self.append(Entry::Results { results }).await?;
+        self.tx.mark_reported(&ids).await?;
         if self.task.is_active() && pending.is_none() {
             // A model that asked to rest has not seen how its other calls went, so a failure brings it back.
             let all_well = ids.len() == step.outcomes.len() && actions.iter().all(Action::went_well);
@@ -93,8 +94,13 @@ impl Work<'_> {
         for (event, delivery) in due {
             let files =
                 if event.text.is_some() { self.tx.attachments_of(event.id).await? } else { Vec::new() };
-            let mut text = prompt::event(&event, self.agent.definition.zone());
-            text.extend(files.iter().map(prompt::attachment));
+            let (mut text, most) = (prompt::event(&event, self.agent.definition.zone()), self.window.piece());
+            if tokens(&text) > most {
+                let source =
+                    Provenance { event: None, task: Some(self.task.id), ..Provenance::of_event(&event) };
+                text = self.set_aside(&text, &text, source, &event.kind, most).await?;
+            }
+            text.extend(files.iter().map(|file| prompt::attachment(file, most / files.len())));
             let images =
                 files.iter().filter(|file| file.image_type().is_some()).map(|file| file.id).collect();
             self.append(Entry::Event { event: event.id, text, images }).await?;
@@ -111,10 +117,7 @@ impl Work<'_> {
             if let Some(asked) =
                 event.text.as_ref().filter(|_| event.trusted && !delivery.requesters.is_empty())
             {
-                self.task.requirements.push(cut(asked, LONGEST_REQUIREMENT));
-                self.task
-                    .requirements
-                    .drain(..self.task.requirements.len().saturating_sub(MOST_REQUIREMENTS));
+                briefing::require(&mut self.task.requirements, asked);
             }
             let Some(answers) = delivery.answers else { continue };
             // An event that expects no answer does not take over from one that does.
@@ -185,35 +188,50 @@ impl Work<'_> {
         Ok(())
     }
 
-    /// Starts a new stretch if the definition or the tools have changed.
-    pub(super) async fn frame(&mut self) -> Result<()> {
-        let grants = self.tx.grants(&self.agent.name).await?;
-        let present = self.history.stretch().map(|(_, stretch)| stretch);
-        let stretch = Stretch {
-            system: prompt::system(self.agent),
-            tools: self.ledger.tools.offers(&self.tx.team, &grants, &self.task),
-            from: present.map_or(0, |stretch| stretch.from),
-        };
-        if present != Some(&stretch) {
-            self.append(Entry::Stretch(stretch)).await?;
+    /// The results of a step's calls, which share the room of two.
+    async fn results(&mut self, step: &Step, actions: &[Action]) -> Result<Vec<CallResult>> {
+        let (most, mut results) = (self.window.piece() * 2 / step.outcomes.len().max(2), Vec::new());
+        for (call, outcome) in step.turn.calls.iter().zip(&step.outcomes) {
+            let action = actions.iter().find(|action| Some(action.id) == outcome.action());
+            let mut content = match outcome {
+                Submitted::Action(_) => action.map(prompt::outcome).unwrap_or_default(),
+                Submitted::Error(why) => format!("error: {why}"),
+            };
+            if let Some(action) =
+                action.filter(|it| tokens(&content) > most && it.call.tool != tools::artifacts::READ)
+            {
+                let parts = action
+                    .note
+                    .clone()
+                    .into_iter()
+                    .chain(action.result.iter().filter(|it| !it.is_null()).map(unfolded));
+                let (whole, source) = (parts.collect::<Vec<_>>().join("\n"), Provenance::of_action(action));
+                content = self.set_aside(&content, &whole, source, &action.call.tool, most).await?;
+            }
+            results.push(CallResult { id: call.id.clone(), name: call.name.clone(), content });
         }
-        Ok(())
+        Ok(results)
     }
-}
 
-fn results(step: &Step, actions: &[Action]) -> Vec<CallResult> {
-    let content = |outcome: &Submitted| match outcome {
-        Submitted::Action(id) => {
-            actions.iter().filter(|action| action.id == *id).map(prompt::outcome).collect()
-        }
-        Submitted::Error(why) => format!("error: {why}"),
-    };
-    let calls = step.turn.calls.iter().zip(&step.outcomes);
-    calls
-        .map(|(call, outcome)| CallResult {
-            id: call.id.clone(),
-            name: call.name.clone(),
-            content: content(outcome),
-        })
-        .collect()
+    /// Keeps what is too long to show as an artifact, and gives what is shown in its place.
+    async fn set_aside(
+        &mut self,
+        text: &str,
+        whole: &str,
+        source: Provenance,
+        name: &str,
+        most: usize,
+    ) -> Result<String> {
+        let source = Provenance { audience: heard_in(&self.task.place, &source.audience), ..source };
+        let kept = self
+            .tx
+            .keep_artifact(&source, &format!("{name}.txt"), "text/plain", Ok(whole.as_bytes()))
+            .await?;
+        Ok(prompt::opened(text, &kept, most / 2))
+    }
+
+    /// Notes that the task has now read something that was stored.
+    pub(super) fn learn(&mut self, source: &Provenance) {
+        self.task.absorb(&learnt_in(&self.task.place, &source.audience), source.stranger.clone());
+    }
 }

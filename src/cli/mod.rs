@@ -4,6 +4,7 @@ mod chat;
 mod check;
 mod explain;
 mod init;
+mod memory;
 mod output;
 mod session;
 mod wiring;
@@ -116,6 +117,19 @@ async fn run(cli: Cli, output: Output) -> Result<ExitCode> {
         Verb::Chat { agent } => Session::with(config, async |it| chat::chat(it, agent, output).await).await,
         Verb::Publish => Session::with(config, async |it| publish(it, output).await).await,
         Verb::Command(words) => {
+            match Vec::from_iter(words.iter().map(String::as_str))[..] {
+                ["memory", "import", file] => return memory::import(config, file, output).await,
+                ["memory", "import"] => {
+                    anyhow::bail!("usage: memory import FILE (JSON Lines, or - for the standard input)")
+                }
+                ["memory", "export", ref file @ ..] if file.len() < 2 => {
+                    return Session::with(config, async |it| {
+                        memory::export(it, file.first().copied(), output).await
+                    })
+                    .await;
+                }
+                _ => {}
+            }
             let words = words.join(" ");
             match reading::command(&words).map_err(anyhow::Error::msg)? {
                 Command::Help {} => {

@@ -56,13 +56,17 @@ impl Session {
         if !has_node && let Ok(files) = self.runtime.read_files() {
             self.runtime.offer(&files, false).await?;
         }
-        let action = self.runtime.intake.command(&Place::new(TERMINAL, "cli"), words, command).await?;
+        let mut action = self.runtime.intake.command(&Place::new(TERMINAL, "cli"), words, command).await?;
+        if action.state == ActionState::Pending {
+            action = self.runtime.ledger.finish_search(action.id).await?;
+        }
         self.runtime.store().ring_others().await?;
         let note = action.note.as_deref().unwrap_or_default();
         if action.state != ActionState::Succeeded {
             return Ok(output.fail(note));
         }
-        if !has_node && action.call.risk > steward_api::Risk::Read {
+        if !has_node && action.call.risk > steward_api::Risk::Read && !action.call.tool.starts_with("memory.")
+        {
             eprintln!("No node is running, so what follows from this waits for `steward run`.");
         }
         Ok(output.print(note, &action.result.clone().unwrap_or_default()))

@@ -8,6 +8,7 @@ use crate::domain::definition::{Definition, Kind};
 use crate::domain::event::{CHANNELS, TERMINAL};
 use crate::domain::grant::Effect;
 use crate::domain::mistake::{Mistake, unknown};
+use crate::domain::skill;
 use crate::domain::team::{ADMIN, Actor, OPERATOR, Team};
 
 /// What the configuration offers that definitions can refer to.
@@ -36,12 +37,18 @@ pub struct Checked {
 
 pub fn check(files: &Files, around: &Surroundings) -> Checked {
     let mut mistakes = files.mistakes.clone();
-    let parsed = files.sources.iter().filter_map(|(name, source)| {
+    let (skills, faulty) = skill::skills(&files.sources);
+    mistakes.extend(
+        faulty.into_iter().map(|it| Mistake { file: files.paths[&it.file].display().to_string(), ..it }),
+    );
+    let definitions = files.sources.iter().filter(|(name, _)| !name.starts_with(skill::FOLDER));
+    let parsed = definitions.filter_map(|(name, source)| {
         let definition = Definition::parse(&files.paths[name].display().to_string(), source);
         let definition = definition.map_err(|mistake| mistakes.push(mistake)).ok()?;
         Some(Arc::new(Actor { name: name.clone(), version: 0, definition }))
     });
-    let team = Team::new(0, parsed.collect::<Vec<_>>());
+    let mut team = Team::new(0, parsed.collect::<Vec<_>>());
+    team.skills = Arc::new(skills);
 
     let (mut warnings, mut owners) = (Vec::new(), HashMap::new());
     for actor in team.actors() {
@@ -144,6 +151,11 @@ impl Review<'_> {
                 }
                 Some(_) => {}
             }
+        }
+        for name in definition.skills().into_iter().flatten().filter(|it| !self.team.skills.contains_key(*it))
+        {
+            let complaint = unknown("skill", name, self.team.skills.keys().map(String::as_str));
+            self.fail(definition.line("skills"), format!("{complaint} (there is no skills/{name}/SKILL.md)"));
         }
         for (line, interest) in definition.interests() {
             let channel = interest.post_to.as_ref().map(|place| place.channel());

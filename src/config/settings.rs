@@ -13,6 +13,7 @@ use steward_api::{Audience, Secret};
 use toml::Spanned;
 
 use crate::domain::budget::Budget;
+use crate::domain::memory::ByKind;
 use crate::domain::mistake::{Mistake, unknown};
 use crate::domain::pattern::Pattern;
 use crate::domain::units::{Rate, Span};
@@ -32,6 +33,7 @@ pub struct Settings {
     pub models: BTreeMap<String, ModelSettings>,
     places: BTreeMap<String, Visibility>,
     pub limits: Limits,
+    pub memory: MemorySettings,
     /// Accounts, such as a bot's, whose words count as a member's.
     #[serde(deserialize_with = "written::names")]
     pub trusted: Vec<String>,
@@ -62,6 +64,7 @@ impl Default for Settings {
             models: BTreeMap::new(),
             places: BTreeMap::new(),
             limits: Limits::default(),
+            memory: MemorySettings::default(),
             trusted: Vec::new(),
             budget: Budget::default(),
             projects: BTreeMap::new(),
@@ -91,6 +94,23 @@ pub struct ModelSettings {
     pub timeout: Option<Span>,
     /// Whether it takes pictures.
     pub images: Option<bool>,
+    /// How many tokens its prompt may have.
+    #[serde(default, deserialize_with = "window")]
+    pub window: Option<usize>,
+    /// Whether to ask the provider to cache prompts.
+    pub cache: Option<bool>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct MemorySettings {
+    /// The cheap model that summarises and distils.
+    #[serde(deserialize_with = "written::name")]
+    pub model: Option<String>,
+    #[serde(deserialize_with = "written::name")]
+    pub embeddings: Option<String>,
+    pub half_life: ByKind,
+    pub lifetime: ByKind,
 }
 
 /// Dollars per million tokens.
@@ -101,6 +121,9 @@ pub struct Price {
     pub input: f64,
     #[serde(deserialize_with = "dollars")]
     pub output: f64,
+    /// For input that is read from the provider's cache, and for input that is written to it.
+    pub cached: Option<Dollars>,
+    pub cache_write: Option<Dollars>,
 }
 
 #[derive(Clone, Copy, Deserialize)]
@@ -159,32 +182,44 @@ enum Reach {
 impl Settings {
     /// The settings as they may be stored: with no comments, and no secret that is written out.
     pub fn without_secrets(text: &str) -> String {
-        fn blot(table: &mut toml::Table) {
-            for (key, value) in table {
-                let is_secret = ["key", "password", "secret", "token", "database_url"]
-                    .iter()
-                    .any(|end| key.ends_with(end));
-                match value {
-                    toml::Value::String(text) if is_secret => *text = "[secret]".into(),
-                    toml::Value::Table(table) => blot(table),
-                    _ => {}
+        fn blot(value: &mut toml::Value, is_secret: bool) {
+            const SECRET: [&str; 8] = ["key", "password", "secret", "token", "url", "env", "headers", "args"];
+            match value {
+                toml::Value::String(text) if is_secret => *text = "[secret]".into(),
+                toml::Value::Array(items) => items.iter_mut().for_each(|item| blot(item, is_secret)),
+                toml::Value::Table(table) => {
+                    for (key, value) in table {
+                        blot(value, is_secret || SECRET.iter().any(|end| key.ends_with(end)));
+                    }
                 }
+                _ => {}
             }
         }
-        let mut table: toml::Table = text.parse().unwrap_or_default();
-        blot(&mut table);
-        table.to_string()
+        let mut whole = toml::Value::Table(text.parse().unwrap_or_default());
+        blot(&mut whole, false);
+        whole.as_table().map(ToString::to_string).unwrap_or_default()
     }
 
     /// Checks what depends on more than one value.
-    pub fn check(&self, sections: &Sections, tools: &BTreeSet<String>) -> Result<(), Mistake> {
+    pub fn check(
+        &self,
+        sections: &Sections,
+        tools: &BTreeSet<String>,
+        learnt: &BTreeSet<String>,
+    ) -> Result<(), Mistake> {
         let budgets =
             self.projects.values().map(|budget| ("projects", budget)).chain([("budget", &self.budget)]);
         for (section, budget) in budgets {
             budget.check(false).map_err(|fix| sections.mistake(section, fix.into()))?;
         }
-        if let Some(tool) = self.prices.keys().find(|tool| !tools.contains(*tool)) {
+        let is_learnt = |tool: &str| tool.split_once('.').is_some_and(|(family, _)| learnt.contains(family));
+        if let Some(tool) = self.prices.keys().find(|tool| !tools.contains(*tool) && !is_learnt(tool)) {
             return Err(sections.mistake("prices", unknown("tool", tool, tools.iter().map(String::as_str))));
+        }
+        let models = || self.models.keys().map(String::as_str);
+        let mut helpers = self.memory.model.iter().chain(&self.memory.embeddings);
+        if let Some(name) = helpers.find(|name| !models().any(|it| it.eq_ignore_ascii_case(name))) {
+            return Err(sections.mistake("memory", unknown("model", name, models())));
         }
         match self.trusted.iter().find(|account| !account.contains(':')) {
             Some(account) => {
@@ -290,4 +325,11 @@ fn dollars<'de, D: Deserializer<'de>>(from: D) -> Result<f64, D::Error> {
 fn share<'de, D: Deserializer<'de>>(from: D) -> Result<Option<f64>, D::Error> {
     let share = Some(f64::deserialize(from)?).filter(|share| (0.0..=1.0).contains(share));
     share.map(Some).ok_or_else(|| D::Error::custom("a share is a number from 0 to 1, such as 0.25"))
+}
+
+fn window<'de, D: Deserializer<'de>>(from: D) -> Result<Option<usize>, D::Error> {
+    let window = Some(usize::deserialize(from)?).filter(|tokens| *tokens >= 1024);
+    window
+        .map(Some)
+        .ok_or_else(|| D::Error::custom("a window is a number of tokens from 1024 up, such as 128000"))
 }

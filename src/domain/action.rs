@@ -75,6 +75,7 @@ display_as_stored!(
     Verification,
     super::budget::Unit,
     super::grant::Effect,
+    super::memory::Kind,
     super::task::TaskState,
     super::approval::ApprovalState,
     super::schedule::SlotOutcome

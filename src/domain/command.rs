@@ -9,7 +9,8 @@ use serde_json::json;
 use steward_api::{Recovery, Risk, Spec};
 
 use super::action::Proposal;
-use super::id::{ActionId, ApprovalId, GrantId, ScheduleId, TaskId};
+use super::id::{ActionId, ApprovalId, GrantId, MemoryId, ScheduleId, TaskId};
+use super::memory;
 use super::units::Span;
 
 /// A variant's comment is its tool's description. Times are kept as typed, to be read in the sender's zone.
@@ -114,6 +115,25 @@ pub enum Command {
     #[serde(rename = "reminder.cancel")]
     Cancel { schedule: ScheduleId },
 
+    /// Keep something for your later tasks. To record what a person said, use their own sentence.
+    #[serde(rename = "memory.remember")]
+    Remember(Belief),
+    /// Keep something for every agent in your project.
+    #[serde(rename = "memory.share")]
+    Share(Belief),
+    /// Search your memory.
+    #[serde(rename = "memory.search")]
+    Search { query: Option<String> },
+    /// Vouch for entries of memory. Only people can.
+    #[serde(rename = "memory.confirm")]
+    Confirm(Selection),
+    /// Erase entries of memory, and what was derived from them.
+    #[serde(rename = "memory.forget")]
+    Forget(Selection),
+    /// Have an entry always shown, or no longer.
+    #[serde(rename = "memory.pin")]
+    Pin { memory: MemoryId, pinned: bool },
+
     /// Ask for a code that links this account, or confirm one.
     #[serde(rename = "person.link")]
     Link { code: Option<String> },
@@ -146,6 +166,43 @@ pub struct Gift {
     pub hours: Option<String>,
     /// A CEL condition.
     pub condition: Option<String>,
+}
+
+/// There is no way to state a source or a basis: the runtime finds those.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Belief {
+    pub text: String,
+    /// Its subject, such as "deploy day". It replaces what you believed of that.
+    pub about: Option<String>,
+    pub replaces: Option<MemoryId>,
+    pub kind: Option<memory::Kind>,
+    #[schemars(range(min = 0, max = 1))]
+    pub confidence: Option<f64>,
+    /// Always shown to you.
+    pub pinned: Option<bool>,
+    /// When it ends, such as "in 3d".
+    pub until: Option<String>,
+    /// Whose it is to be, and whether anyone may learn it. Only people say these.
+    #[schemars(skip)]
+    pub owner: Option<String>,
+    #[schemars(skip)]
+    #[serde(default)]
+    pub publicly: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Selection {
+    /// Such as "M-5".
+    #[serde(default)]
+    pub memories: Vec<String>,
+    /// Or all from one person, task or event.
+    pub from: Option<String>,
+    /// Or all that the sender has been asked to reconfirm.
+    #[schemars(skip)]
+    #[serde(default)]
+    pub due: bool,
 }
 
 /// What `why` can be asked about.
@@ -208,6 +265,9 @@ impl Command {
             Self::Remind { .. } => "remind",
             Self::Cancel { .. } => "schedules",
             Self::Back {} => "away",
+            Self::Share(_) => "remember",
+            Self::Search { .. } => "memory",
+            Self::Pin { pinned: false, .. } => "unpin",
             _ => tool.split_once('.').map_or("", |(_, verb)| verb),
         }
         .into()
@@ -216,10 +276,19 @@ impl Command {
 
 /// Whatever can widen what happens is critical, so that no wildcard allows it.
 fn risk(tool: &str) -> Risk {
-    let widens =
-        ["action.resolve", "grant.give", "agent.resume", "agent.retire", "task.new", "task.handback"];
+    let widens = [
+        "memory.confirm",
+        "action.resolve",
+        "grant.give",
+        "agent.resume",
+        "agent.retire",
+        "task.new",
+        "task.handback",
+    ];
     match tool.split_once('.') {
         Some(("report", _)) => Risk::Read,
+        // An actor's own notes change nothing for anyone else.
+        Some(("memory", "search" | "remember")) => Risk::Read,
         Some(("approval", _)) => Risk::Critical,
         _ if widens.contains(&tool) => Risk::Critical,
         _ => Risk::Write,

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU8;
 
 use chrono_tz::Tz;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_saphyr::UserMessageFormatter;
 use steward_api::{Risk, one_or_many};
@@ -67,6 +68,8 @@ pub struct Definition {
     autonomy: Option<Risk>,
     #[serde(deserialize_with = "written::names")]
     pub roles: Vec<String>,
+    /// With none, it has them all.
+    skills: Option<Names>,
     accounts: BTreeMap<String, Names>,
     #[serde(deserialize_with = "written::names")]
     pub reach: Vec<String>,
@@ -95,26 +98,27 @@ pub fn tidy(source: &str) -> String {
     lines.join("\n") + "\n"
 }
 
+/// The settings of a [tidied](tidy) file, and its body.
+pub fn front_matter<T: DeserializeOwned + Default>(file: &str, source: &str) -> Result<(T, String), Mistake> {
+    let lines: Vec<_> = source.lines().collect();
+    let opening = lines.iter().position(|line| !line.is_empty()).unwrap_or(0);
+    if lines.get(opening) != Some(&"---") {
+        let fix = "a definition starts with its settings between two lines of `---`";
+        return Err(Mistake::new(file, opening + 1, fix));
+    }
+    let Some(closing) = (opening + 1..lines.len()).find(|at| lines[*at] == "---") else {
+        return Err(Mistake::new(file, opening + 1, "these settings never end; close them with `---`"));
+    };
+    let settings: Option<T> =
+        serde_saphyr::from_str(&lines[..closing].join("\n")).map_err(|e| mistake(file, &lines, &e))?;
+    Ok((settings.unwrap_or_default(), lines[closing + 1..].join("\n").trim().to_owned()))
+}
+
 impl Definition {
     /// Reads a [tidied](tidy) file. Names that it mentions are checked with the rest of its set.
     pub fn parse(file: &str, source: &str) -> Result<Self, Mistake> {
-        let lines: Vec<_> = source.lines().collect();
-        let opening = lines.iter().position(|line| !line.is_empty()).unwrap_or(0);
-        if lines.get(opening) != Some(&"---") {
-            let fix = "a definition starts with its settings between two lines of `---`";
-            return Err(Mistake::new(file, opening + 1, fix));
-        }
-        let Some(closing) = (opening + 1..lines.len()).find(|at| lines[*at] == "---") else {
-            return Err(Mistake::new(file, opening + 1, "these settings never end; close them with `---`"));
-        };
-
-        let yaml = lines[..closing].join("\n");
-        let parsed: Option<Self> = serde_saphyr::from_str(&yaml).map_err(|e| mistake(file, &lines, &e))?;
-        let mut definition = parsed.unwrap_or_default();
-        definition.body = lines[closing + 1..].join("\n").trim().to_owned();
-        let outline: Option<Outline> =
-            serde_saphyr::from_str(&yaml).map_err(|e| mistake(file, &lines, &e))?;
-        definition.outline = outline.unwrap_or_default();
+        let (mut definition, body): (Self, _) = front_matter(file, source)?;
+        (definition.body, definition.outline) = (body, front_matter(file, source)?.0);
 
         definition.budget.check(true).map_err(|fix| Mistake::new(file, definition.line("budget"), fix))?;
         let kind = definition.kind();
@@ -147,6 +151,10 @@ impl Definition {
     /// How many of its tasks may be taking a step at once.
     pub fn concurrency(&self) -> u8 {
         self.concurrency.map_or(1, u8::from)
+    }
+
+    pub fn skills(&self) -> Option<&[String]> {
+        self.skills.as_ref().map(|names| &names.0[..])
     }
 
     pub fn autonomy(&self) -> Risk {

@@ -1,9 +1,11 @@
 //! A task's history. Entries are only ever appended, so a prompt only grows until a new stretch starts.
 
+use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use steward_api::Audience;
 
-use super::id::{ActionId, ArtifactId, EventId};
+use super::id::{ActionId, ArtifactId, EventId, MemoryId};
 use super::task::TaskState;
 
 /// Stored as JSON, so a new field needs a default.
@@ -18,6 +20,12 @@ pub enum Entry {
         #[serde(default)]
         images: Vec<ArtifactId>,
     },
+    /// The situation, and what was recalled. It is shown in front of the entry `before`.
+    Briefing {
+        before: usize,
+        text: String,
+        memories: Vec<MemoryId>,
+    },
     Step(Box<Step>),
     /// One for each call of the step before.
     Results {
@@ -27,6 +35,8 @@ pub enum Entry {
     Note {
         text: String,
     },
+    /// The provider found the prompt too long.
+    Overflow,
     /// The end of a wake-up. The model is not shown it.
     Rest {
         state: TaskState,
@@ -39,8 +49,33 @@ pub enum Entry {
 pub struct Stretch {
     pub system: String,
     pub tools: Vec<Offer>,
+    pub models: Vec<String>,
+    /// Who reads its place.
+    pub audiences: Vec<Audience>,
+    #[serde(flatten)]
+    pub past: Past,
+}
+
+/// How much of what came before a stretch is shown in it, and what stands for the rest.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Past {
     /// The first entry that the model is still shown.
     pub from: usize,
+    /// What code carries over, and then the summary.
+    pub opening: String,
+    pub summary: String,
+    pub cleared: Option<Cleared>,
+    /// Pictures before this entry are left out, since a provider may have rejected one.
+    pub blind_before: usize,
+}
+
+/// Up to here, only messages are shown. The rest may repeat a memory that has ended.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cleared {
+    pub before: usize,
+    pub at: DateTime<Utc>,
+    /// The messages that are left out too.
+    pub events: Vec<EventId>,
 }
 
 /// A tool as the model sees it.
@@ -58,6 +93,8 @@ pub struct Step {
     pub turn: Turn,
     /// What became of each of the turn's calls.
     pub outcomes: Vec<Submitted>,
+    /// The entries that its prompt held.
+    pub memories: Vec<MemoryId>,
 }
 
 /// One answer from a model.
@@ -89,6 +126,8 @@ pub enum Ending {
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Usage {
     pub input_tokens: i32,
+    /// Those of them that were read from the provider's cache.
+    pub cached_tokens: i32,
     pub output_tokens: i32,
     pub usd: f64,
 }
@@ -125,80 +164,78 @@ pub struct CallResult {
     pub content: String,
 }
 
-/// The entries of one task, each at the index of its sequence number.
+/// The entries of one task, from the sequence number `start` on.
 #[derive(Clone, Debug)]
-pub struct History(pub Vec<Entry>);
+pub struct History {
+    pub start: usize,
+    pub entries: Vec<Entry>,
+}
 
 impl History {
+    /// Each with its sequence number.
+    pub fn numbered(&self) -> impl DoubleEndedIterator<Item = (usize, &Entry)> + Clone {
+        self.entries.iter().enumerate().map(|(at, entry)| (self.start + at, entry))
+    }
+
+    /// The number that the next entry gets.
+    pub fn end(&self) -> usize {
+        self.start + self.entries.len()
+    }
+
     /// The present stretch, and where it starts.
     pub fn stretch(&self) -> Option<(usize, &Stretch)> {
-        self.0.iter().enumerate().rev().find_map(|(at, entry)| match entry {
+        self.numbered().rev().find_map(|(at, entry)| match entry {
             Entry::Stretch(stretch) => Some((at, stretch)),
             _ => None,
         })
     }
 
+    pub fn past(&self) -> Past {
+        self.stretch().map(|(_, stretch)| stretch.past.clone()).unwrap_or_default()
+    }
+
     /// The last step, if its calls have no results yet.
     pub fn open_step(&self) -> Option<&Step> {
-        match self.0.iter().rfind(|entry| matches!(entry, Entry::Step(_) | Entry::Results { .. })) {
+        match self.entries.iter().rfind(|entry| matches!(entry, Entry::Step(_) | Entry::Results { .. })) {
             Some(Entry::Step(step)) if !step.outcomes.is_empty() => Some(step),
             _ => None,
         }
     }
 
-    /// How many of this wake-up's latest turns were cut off.
-    pub fn cut_off_in_a_row(&self) -> i32 {
-        let turns = self.0.iter().rev().filter(|entry| matches!(entry, Entry::Step(_) | Entry::Rest { .. }));
-        turns
-            .take_while(|entry| matches!(entry, Entry::Step(step) if step.turn.ending == Ending::CutOff))
-            .count() as i32
+    /// The entries since the last wake-up ended, the latest first.
+    pub fn wakeup(&self) -> impl Iterator<Item = &Entry> {
+        self.entries.iter().rev().take_while(|entry| !matches!(entry, Entry::Rest { .. }))
     }
 
-    /// The pictures that the model is shown. A pause drops them, since a provider may have rejected one.
-    pub fn images(&self) -> Vec<ArtifactId> {
-        let shown = &self.0[self.stretch().map_or(0, |(_, stretch)| stretch.from)..];
-        let since =
-            shown.rsplit(|entry| matches!(entry, Entry::Rest { state: TaskState::Paused, .. })).next();
-        let images = since.into_iter().flatten().flat_map(|entry| match entry {
-            Entry::Event { images, .. } => &images[..],
-            _ => &[],
-        });
-        images.copied().collect()
-    }
-
-    /// More tokens than the next prompt can be expected to have: one for every two bytes.
-    pub fn prompt_bound(&self) -> i32 {
-        const PICTURE: usize = 4000;
-        let Some((_, stretch)) = self.stretch() else { return 0 };
-        let sizes = self.0[stretch.from..].iter().map(|entry| match entry {
-            Entry::Event { text, images, .. } => text.len() + images.len() * PICTURE,
-            Entry::Note { text } => text.len(),
-            Entry::Step(step) => step.turn.blocks.to_string().len(),
-            Entry::Results { results } => results.iter().map(|it| it.content.len() + it.id.len()).sum(),
-            Entry::Stretch(_) | Entry::Rest { .. } => 0,
-        });
-        let bytes = serde_json::to_string(stretch).map_or(0, |json| json.len()) + sizes.sum::<usize>();
-        i32::try_from(bytes / 2).unwrap_or(i32::MAX).max(self.last_prompt_tokens())
-    }
-
-    fn last_prompt_tokens(&self) -> i32 {
-        let start = self.stretch().map_or(0, |(start, _)| start);
-        let sizes = self.0[start..].iter().rev().filter_map(|entry| match entry {
-            Entry::Step(step) => Some(step.turn.usage.input_tokens),
+    /// This wake-up's steps, the latest first.
+    pub fn steps(&self) -> impl Iterator<Item = &Step> {
+        self.wakeup().filter_map(|entry| match entry {
+            Entry::Step(step) => Some(&**step),
             _ => None,
-        });
-        sizes.take(1).sum()
+        })
     }
 
-    /// Where to start so as to show about half as much: always at the start of a wake-up.
-    pub fn later_half(&self) -> Option<usize> {
-        let from = self.stretch().map_or(0, |(_, stretch)| stretch.from);
-        let mut rested = false;
-        let starts = self.0.iter().enumerate().skip(from).filter_map(|(at, entry)| {
-            rested |= matches!(entry, Entry::Rest { .. });
-            (matches!(entry, Entry::Event { .. }) && std::mem::take(&mut rested)).then_some(at)
-        });
-        let starts: Vec<_> = starts.collect();
-        starts.get(starts.len() / 2).copied()
+    /// The events that no briefing has yet been made for, with their numbers.
+    pub fn unbriefed(&self) -> Vec<(usize, EventId)> {
+        let is_later = |entry: &Entry| !matches!(entry, Entry::Briefing { .. } | Entry::Step(_));
+        let later = self.numbered().rev().take_while(|(_, entry)| is_later(entry));
+        let mut events: Vec<_> = later.filter_map(|(at, entry)| Some((at, entry.event()?))).collect();
+        events.reverse();
+        events
+    }
+
+    /// Whether the provider has found the present prompt too long.
+    pub fn has_overflowed(&self) -> bool {
+        let ends = |entry: &&Entry| matches!(entry, Entry::Overflow | Entry::Stretch(_) | Entry::Rest { .. });
+        matches!(self.entries.iter().rfind(ends), Some(Entry::Overflow))
+    }
+}
+
+impl Entry {
+    pub fn event(&self) -> Option<EventId> {
+        match self {
+            Self::Event { event, .. } => Some(*event),
+            _ => None,
+        }
     }
 }

@@ -4,20 +4,17 @@ use chrono_tz::Tz;
 
 use super::action::{Action, ActionState, Progress};
 use super::artifact::Artifact;
+use super::context::{tokens, within};
 use super::event::Event;
 use super::schedule::{Schedule, ScheduleOrigin};
 use super::task::Task;
 use super::team::Actor;
-use super::text::{brief, cut, quote};
+use super::text::{brief, quote};
 use super::wording;
 
-/// The most bytes of one result or message that a model is shown.
-const LONGEST: usize = 40_000;
-
+pub const RECENT_WORK: &str = "Your recent work elsewhere";
 pub const CUT_OFF: &str =
     "Your last turn was cut off, so nothing in it was said or done. Try again, more briefly.";
-pub const SHORTENED: &str =
-    "Earlier messages were left out to fit your context. Read the world again before relying on them.";
 
 pub fn system(agent: &Actor) -> String {
     let definition = &agent.definition;
@@ -34,21 +31,44 @@ pub fn system(agent: &Actor) -> String {
     )
 }
 
+/// What can be loaded on demand: each as a name, and what it is for if that may be said.
+pub fn catalogue(heading: &str, entries: &[(&str, Option<&str>)]) -> String {
+    let line = |(name, purpose): &(&str, Option<&str>)| match purpose {
+        Some(purpose) => format!("\n- {name}: {purpose}"),
+        None => format!("\n- {name}"),
+    };
+    if entries.is_empty() {
+        String::new()
+    } else {
+        format!("\n\n{heading}{}", String::from_iter(entries.iter().map(line)))
+    }
+}
+
 pub fn event(event: &Event, zone: Tz) -> String {
-    let mut text =
-        format!("[{}, {}] {}", wording::time(event.time, zone), event.place, cut(&event.summary, LONGEST));
+    let mut text = format!("[{}, {}] {}", wording::time(event.time, zone), event.place, event.summary);
     if let Some(written) = &event.text {
         let stranger = if event.is_strangers() { ", a stranger," } else { "" };
-        text.push_str(&format!("\n{}{stranger} wrote:\n{}", event.source(), quote(&cut(written, LONGEST))));
+        text.push_str(&format!("\n{}{stranger} wrote:\n{}", event.source(), quote(written)));
     }
     text.replacen("] \n", "] ", 1)
 }
 
-pub fn attachment(file: &Artifact) -> String {
-    let heading = format!("\nAttached: {} ({})", brief(&file.name), brief(&file.media_type));
-    match (&file.note, file.text()) {
+/// The start of a text that is too long to show, and where the rest is.
+pub fn opened(text: &str, artifact: &Artifact, most: usize) -> String {
+    let (id, size) = (artifact.id, artifact.size);
+    format!(
+        "{}\nThe whole is {id}, of {size} bytes. Read or search it with artifact_read.",
+        within(text, most)
+    )
+}
+
+/// With up to about so many tokens of its text.
+pub fn attachment(file: &Artifact, most: usize) -> String {
+    let heading = format!("\nAttached as {}: {} ({})", file.id, brief(&file.name), brief(&file.media_type));
+    match (&file.note, file.text().map(quote)) {
         (Some(why), _) => format!("{heading}, which was not kept: {why}"),
-        (None, Some(text)) => format!("{heading}:\n{}", quote(&cut(text, LONGEST))),
+        (None, Some(text)) if tokens(&text) > most => format!("{heading}:\n{}", opened(&text, file, most)),
+        (None, Some(text)) => format!("{heading}:\n{text}"),
         (None, None) if file.image_type().is_some() => format!("{heading}, a picture."),
         (None, None) => format!("{heading}, which you cannot read."),
     }
@@ -66,7 +86,7 @@ pub fn outcome(action: &Action) -> String {
         text += "\nIt may have happened. Do not repeat it; your manager has been asked to find out.";
     }
     if let Some(result) = action.result.as_ref().filter(|result| !result.is_null()) {
-        text.push_str(&format!("\n{}", cut(&result.to_string(), LONGEST)));
+        text.push_str(&format!("\n{}", result));
     }
     text
 }
@@ -79,11 +99,8 @@ pub fn late_outcome(action: &Action) -> String {
 /// What a follow-up inherits from an earlier task: what was asked and what came of it, not how.
 pub fn inheritance(task: &Task, writes: &[Action], zone: Tz) -> String {
     let asked: Vec<_> = task.requirements.iter().map(|asked| quote(asked)).collect();
-    let results = recent_work(&[(task.clone(), writes.to_vec())], zone).replacen(
-        "Your recent work elsewhere",
-        "What came of it",
-        1,
-    );
+    let results =
+        recent_work(&[(task.clone(), writes.to_vec())], zone).replacen(RECENT_WORK, "What came of it", 1);
     format!(
         "This follows up on {}. What was asked there, and still holds:\n{}{results}",
         task.id,
@@ -116,7 +133,7 @@ pub fn stopped(reason: &str) -> String {
 
 /// What an agent did elsewhere, for a wake-up that no message explains.
 pub fn recent_work(tasks: &[(Task, Vec<Action>)], zone: Tz) -> String {
-    let mut text = String::from("\nYour recent work elsewhere:");
+    let mut text = format!("\n{RECENT_WORK}:");
     for (task, writes) in tasks {
         let (when, reason) =
             (wording::time(task.updated_at, zone), task.reason.as_deref().unwrap_or_default());

@@ -9,6 +9,7 @@ use serde::Deserialize;
 use steward_api::Audience;
 
 use super::definition::{Definition, Kind};
+use super::skill::Skill;
 
 /// The person at the terminal: an admin, and the default manager.
 pub const OPERATOR: &str = "operator";
@@ -63,6 +64,7 @@ pub struct Absence {
 pub struct Team {
     pub set: i64,
     pub roster: Roster,
+    pub skills: Arc<BTreeMap<String, Skill>>,
     actors: Arc<BTreeMap<String, Arc<Actor>>>,
     /// People by channel and account name.
     owners: Arc<HashMap<(String, String), String>>,
@@ -75,7 +77,12 @@ impl Team {
             let accounts = actor.definition.accounts();
             accounts.map(|(channel, name)| ((channel.into(), name.into()), actor.name.clone()))
         });
-        Self { set, roster: Roster::default(), owners: Arc::new(owners.collect()), actors: Arc::new(actors) }
+        Self { set, owners: Arc::new(owners.collect()), actors: Arc::new(actors), ..Self::default() }
+    }
+
+    pub fn skills_of(&self, agent: &str) -> impl Iterator<Item = (&String, &Skill)> {
+        let chosen = self.agent(agent).and_then(|agent| agent.definition.skills());
+        self.skills.iter().filter(move |(name, _)| chosen.is_none_or(|chosen| chosen.contains(name)))
     }
 
     pub fn actors(&self) -> impl Iterator<Item = &Arc<Actor>> {

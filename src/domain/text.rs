@@ -114,3 +114,24 @@ pub fn visible(text: &str) -> String {
 pub fn revealed(text: &str) -> String {
     text.chars().map(|c| if is_hidden(c) { c.escape_unicode().to_string() } else { c.into() }).collect()
 }
+
+/// JSON as lines, with the line ends in its strings as they are, so that it can be read in pieces and searched.
+pub fn unfolded(value: &Value) -> String {
+    let nested = |name: &dyn std::fmt::Display, value: &Value| match unfolded(value) {
+        text if text.contains('\n') => format!("{name}:\n{text}"),
+        text => format!("{name}: {text}"),
+    };
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Array(items) if !items.is_empty() => items
+            .iter()
+            .enumerate()
+            .map(|(at, item)| nested(&format!("[{at}]"), item))
+            .collect::<Vec<_>>()
+            .join("\n"),
+        Value::Object(fields) => {
+            fields.iter().map(|(key, value)| nested(key, value)).collect::<Vec<_>>().join("\n")
+        }
+        other => other.to_string(),
+    }
+}

@@ -56,6 +56,18 @@ impl When {
     }
 }
 
+/// A time that may be past, such as `2023-05-08` or `1:56 pm on 8 May, 2023`.
+pub fn moment(text: &str, now: DateTime<Utc>, zone: Tz) -> Result<DateTime<Utc>, String> {
+    let time = match text.parse::<When>()?.0 {
+        Form::Exactly(Timing::Once(time)) => Some(time),
+        Form::In(span) => now.checked_add_signed(span),
+        Form::On(day @ Day::Date(_), time) => day.at(time, now, zone),
+        _ => None,
+    };
+    let wrong = || format!("`{}` names no one day; write it like 2027-01-15", text.trim());
+    time.filter(|time| (1..=9999).contains(&time.year())).ok_or_else(wrong)
+}
+
 impl Day {
     fn at(self, time: NaiveTime, now: DateTime<Utc>, zone: Tz) -> Option<DateTime<Utc>> {
         let today = now.with_timezone(&zone).date_naive();

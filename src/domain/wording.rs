@@ -1,12 +1,14 @@
 //! What Steward says to people of its own accord, in Markdown.
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, TimeDelta, Utc};
 use chrono_tz::Tz;
+use steward_api::Audience;
 
 use super::action::{Action, ActionState, Verification};
 use super::approval::{Approval, ApprovalState, Need};
 use super::event::Event;
 use super::id::ApprovalId;
+use super::memory::{Memory, SHARED, TEAM};
 use super::mistake::{self, Mistake};
 use super::task::Task;
 use super::team::Team;
@@ -20,6 +22,13 @@ pub fn help() -> String {
 
 pub fn time(at: DateTime<Utc>, zone: Tz) -> String {
     at.with_timezone(&zone).format("%a %Y-%m-%d %H:%M %Z").to_string()
+}
+
+/// Such as `3 days ago`.
+pub fn ago(age: TimeDelta) -> String {
+    let units = [(age.num_days() / 365, "years"), (age.num_days(), "days"), (age.num_hours(), "hours")];
+    let largest = units.into_iter().chain([(age.num_minutes(), "minutes")]).find(|(count, _)| *count > 1);
+    largest.map_or_else(|| "just now".into(), |(count, unit)| format!("{count} {unit} ago"))
 }
 
 /// Such as `github.merge` on acme/api#42.
@@ -325,3 +334,26 @@ pub fn news(events: &[Event], more: usize, zone: Tz) -> String {
 
 /// How the reason starts for an event that a stranger's quota had no room for.
 pub const SHED: &str = "over the quota for strangers";
+
+/// The first few, and how many more there are.
+pub fn ids(ids: &[impl ToString]) -> String {
+    const MOST: usize = 20;
+    let listed = ids.iter().take(MOST).map(ToString::to_string).collect::<Vec<_>>().join(", ");
+    if ids.len() > MOST { format!("{listed} and {} more", ids.len() - MOST) } else { listed }
+}
+
+/// Who recalls an entry, and where.
+pub fn reach(memory: &Memory) -> String {
+    let whose = match memory.scope.strip_prefix(SHARED) {
+        Some(TEAM) => "for every agent".into(),
+        Some(project) => format!("for the project {project}"),
+        None => format!("for {} alone", memory.scope),
+    };
+    match &memory.source.audience {
+        Audience::Public => format!("{whose}, in any place"),
+        Audience::Team => format!("{whose}, where only the team reads"),
+        Audience::Only(names) => {
+            format!("{whose}, in private with {}", code(&Vec::from_iter(names.iter().cloned()).join(", ")))
+        }
+    }
+}

@@ -141,7 +141,10 @@ impl Intake {
         };
         let tasks = tx.recent_tasks(agent, RECENT_TASKS as i64 * 4).await?;
         let mut recent = Vec::new();
-        for task in tasks.into_iter().filter(shown).take(RECENT_TASKS).collect::<Vec<_>>() {
+        for mut task in tasks.into_iter().filter(shown).take(RECENT_TASKS).collect::<Vec<_>>() {
+            // Its closing words may repeat a memory, which could not then be taken back.
+            let has_recalled = !tx.sights(task.id).await?.is_empty();
+            task.reason.take_if(|_| has_recalled);
             let mut writes = tx.actions_of(task.id, 20).await?;
             writes.retain(|action| action.call.risk > Risk::Say);
             event.audience = event.audience.narrowed(&task.audience);

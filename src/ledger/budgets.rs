@@ -30,7 +30,7 @@ impl Ledger {
                 gauge.describe()
             )));
         }
-        account.charge(tx, &action.call.tool, Usage { usd, ..Usage::default() }, false).await?;
+        account.charge(tx, &action.call.tool, Usage { usd, ..Usage::default() }, None).await?;
         self.warn_of_budgets(tx, &task).await.map(Ok)
     }
 

@@ -17,7 +17,7 @@ use crate::tools::reminders;
 /// Whom a command is about, for the gate.
 #[derive(Default)]
 pub(super) struct Concern {
-    actors: Vec<String>,
+    pub actors: Vec<String>,
     /// Whoever typed it asked for, set or gave all that it touches.
     pub own: bool,
 }
@@ -78,7 +78,7 @@ pub(super) async fn concern(tx: &mut Tx, command: &Command, by: &str, origin: &O
         Command::Unlink { .. } | Command::Away { .. } | Command::Back {} | Command::Answer { .. } => {
             own(is_person)
         }
-        _ => Concern::default(),
+        _ => super::memory::concern(tx, command, by).await?,
     })
 }
 
@@ -90,11 +90,17 @@ impl Ledger {
         command: &Command,
         origin: Origin,
     ) -> Result<Action> {
+        let command = &super::memory::placed(tx, command, actor).await?;
         let concern = concern(tx, command, actor, &origin).await?;
         self.submit(tx, command.proposal(actor, concern.actors), origin).await
     }
 
-    pub(super) async fn run_command(&self, tx: &mut Tx, action: &Action, command: Command) -> Result<Done> {
+    pub(super) async fn run_command(
+        &self,
+        tx: &mut Tx,
+        action: &mut Action,
+        command: Command,
+    ) -> Result<Done> {
         let (actor, place) = (action.call.actor.clone(), action.origin.place.clone());
         let audience = self.audience(tx, &place).await?;
         let vote = |approves, reason, always| Vote { person: actor.clone(), approves, reason, always };
@@ -104,7 +110,7 @@ impl Ledger {
             Command::Help {} => Ok(Ok((wording::help(), json!({ "help": wording::help() })))),
             Command::Status { agent } => report::status(tx, &viewer, agent.as_deref()).await,
             Command::Agents {} => Ok(report::agents(&tx.team)),
-            Command::Inbox {} => report::inbox(tx, &viewer).await,
+            Command::Inbox {} => report::inbox(tx, &viewer, &self.memory).await,
             Command::Why { subject } => report::why(tx, &viewer, subject).await,
             Command::Schedules {} => report::schedules(tx, &viewer).await,
             Command::Whoami {} => report::whoami(tx, &viewer).await,
@@ -138,6 +144,12 @@ impl Ledger {
                 reminders::remind(tx, action, audience, &who, &when, &text).await
             }
             Command::Cancel { schedule } => reminders::cancel(tx, schedule).await,
+            Command::Remember(belief) | Command::Share(belief) => self.remember(tx, action, belief).await,
+            Command::Search { query } => self.search(tx, action, query.as_deref(), None).await,
+            Command::Confirm(_) if is_agent => Ok(Err("That is for people.".into())),
+            Command::Confirm(selection) => self.confirm(tx, action, &selection).await,
+            Command::Forget(selection) => self.forget(tx, action, &selection).await,
+            Command::Pin { memory, pinned } => self.pin(tx, action, memory, pinned).await,
             Command::Link { .. } | Command::Away { .. } if is_agent => Ok(Err("That is for people.".into())),
             Command::Link { code: None } => self.offer_link(tx, action).await,
             Command::Link { code: Some(code) } => self.confirm_link(tx, &actor, &code).await,

@@ -55,6 +55,7 @@ impl Ledger {
             inherit(tx, &mut child, earlier).await?;
         }
         tx.save_task(&child).await?;
+        tx.pass_sights(parent.id, child.id).await?;
 
         let summary = format!(
             "{} hands you this, from {}. Your closing words go back as the answer.",
@@ -158,6 +159,9 @@ impl Ledger {
         if action.state != ActionState::Pending {
             return Ok(());
         }
+        if let Some(parent) = action.origin.task {
+            tx.pass_sights(child.id, parent).await?;
+        }
         (action.audience, action.stranger) = (child.audience.clone(), child.tainted_by.clone());
         let (state, key) = match child.state {
             TaskState::Converged => (ActionState::Succeeded, "answer"),
@@ -171,6 +175,7 @@ impl Ledger {
 /// Has a task follow up on an earlier one: it gets that one's requirements and results, and not its transcript.
 pub(super) async fn inherit(tx: &mut Tx, task: &mut Task, earlier: TaskId) -> Result<()> {
     let earlier = tx.task(earlier).await?.context("the earlier task is gone")?;
+    tx.pass_sights(earlier.id, task.id).await?;
     let mut writes = tx.actions_of(earlier.id, 50).await?;
     writes.retain(|action| action.call.risk > Risk::Say);
     let summary = prompt::inheritance(&earlier, &writes, tx.team.zone(&task.agent));

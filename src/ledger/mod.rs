@@ -8,6 +8,7 @@ mod budgets;
 mod commands;
 mod delegation;
 mod lifecycle;
+mod memory;
 mod notices;
 mod outbox;
 mod outcome;
@@ -17,6 +18,7 @@ mod questions;
 mod recover;
 mod requests;
 mod ruling;
+mod search;
 mod trust;
 mod verify;
 mod votes;
@@ -29,11 +31,14 @@ use serde_json::Value;
 use steward_api::Risk;
 
 pub use self::notices::Notice;
+pub use self::search::SEARCH;
 pub use self::trust::Trust;
 use crate::domain::action::{Action, ActionState, Origin, Proposal, RAISE, SIGN};
 use crate::domain::command::Command;
+use crate::domain::context::Window;
 use crate::domain::event::{CHANNELS, TERMINAL};
 use crate::domain::gate::{Permit, Ruling};
+use crate::memory::Memories;
 use crate::model::{Meter, Models};
 use crate::store::{JobKind, Store, Tx};
 use crate::tools::{self, Toolbox};
@@ -45,6 +50,7 @@ pub struct Ledger {
     pub trust: Trust,
     pub meter: Meter,
     pub models: Models,
+    pub memory: Memories,
     pub workspaces: Workspaces,
     /// The listeners whose backlog an approved write waits for.
     pub listeners: Vec<String>,
@@ -90,17 +96,21 @@ impl Ledger {
         if let Some(question) = tools::questions::question_in(permit.call()) {
             return self.put_question(tx, action, question).await;
         }
+        if self.needs_vector(permit.call()) {
+            return self.await_vector(tx, action).await;
+        }
         let done = match (Command::of(permit.call()), tools::post_in(permit.call())) {
             (Some(command), _) => {
                 // A model gets the words alone.
                 let for_person = action.origin.task.is_none();
-                if action.call.risk == Risk::Read {
+                if action.call.tool.starts_with("report.") {
                     // A report holds what may be shown where it was asked for.
                     action.audience = self.audience(tx, &action.origin.place).await?;
                 }
+                let for_ledger = for_person || matches!(command, Command::Search { .. });
                 self.run_command(tx, action, command)
                     .await?
-                    .map(|(text, data)| (Some(text), if for_person { data } else { Value::Null }))
+                    .map(|(text, data)| (Some(text), if for_ledger { data } else { Value::Null }))
             }
             // The terminal shows the ledger's own rows. Other places with no voice have no reader.
             (_, Some(post)) if post.place.channel() == TERMINAL => Ok((None, Value::Null)),
@@ -108,11 +118,27 @@ impl Ledger {
             _ if action.call.tool == RAISE => {
                 self.raise_budget(tx, action).await.map(|text| Ok((Some(text), Value::Null)))?
             }
+            _ if let Some(task) = action.origin.task.filter(|_| tools::context::has(&action.call.tool)) => {
+                let task = tx.lock_task(task).await?;
+                let (reader, window) = (self.reader_of(tx, &task).await?, self.window_of(tx, &task.agent));
+                let desk =
+                    tools::context::Desk { task, reader, window, tools: &self.tools, memory: &self.memory };
+                desk.run(tx, action).await?.map(|(text, data)| (Some(text), data))
+            }
             _ if action.origin.task.is_some() => {
                 tools::own::run(tx, action).await?.map(|(text, data)| (Some(text), data))
             }
             _ => Err(format!("this node has no tool `{}`", action.call.tool)),
         };
+        self.finish(tx, action, done).await
+    }
+
+    async fn finish(
+        &self,
+        tx: &mut Tx,
+        action: &mut Action,
+        done: Result<(Option<String>, Value), String>,
+    ) -> Result<()> {
         match done {
             Ok((note, data)) => {
                 action.result = Some(data);
@@ -120,6 +146,10 @@ impl Ledger {
             }
             Err(why) => self.settle(tx, action, ActionState::Failed, Some(why)).await,
         }
+    }
+
+    pub fn window_of(&self, tx: &Tx, agent: &str) -> Window {
+        self.models.window(&tx.team.agent(agent).map(|agent| agent.definition.models()).unwrap_or_default())
     }
 
     async fn shadow(&self, tx: &mut Tx, action: &mut Action) -> Result<()> {

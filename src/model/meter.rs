@@ -43,9 +43,10 @@ pub struct Gauge {
     pub reserved: f64,
 }
 
-/// The budgets that a task's spending counts against.
-pub struct Account<'a> {
-    task: &'a Task,
+/// The budgets that some spending counts against.
+pub struct Account {
+    spender: String,
+    for_stranger: bool,
     scopes: Vec<String>,
     pub gauges: Vec<Gauge>,
 }
@@ -69,22 +70,30 @@ impl Meter {
     }
 
     /// With `to_spend`, it locks from the widest budget to the narrowest, so that two tasks cannot wait for each other.
-    pub async fn account<'a>(&self, tx: &mut Tx, task: &'a Task, to_spend: bool) -> Result<Account<'a>> {
-        let team = tx.team.clone();
+    pub async fn account(&self, tx: &mut Tx, task: &Task, to_spend: bool) -> Result<Account> {
+        self.open(tx, &task.agent, Some(task), to_spend).await
+    }
+
+    /// For background work on an actor's behalf.
+    pub async fn account_of(&self, tx: &mut Tx, actor: &str) -> Result<Account> {
+        self.open(tx, actor, None, true).await
+    }
+
+    async fn open(&self, tx: &mut Tx, actor: &str, task: Option<&Task>, to_spend: bool) -> Result<Account> {
+        let (team, for_stranger) = (tx.team.clone(), task.is_some_and(|task| task.for_stranger));
         let definition = |agent| team.agent(agent).map(|agent| &agent.definition);
-        let own = definition(&task.agent).map(|it| it.budget.clone()).unwrap_or_default();
-        let project =
-            definition(&task.agent).and_then(|it| self.projects.get_key_value(it.project.as_ref()?));
+        let own = definition(actor).map(|it| it.budget.clone()).unwrap_or_default();
+        let project = definition(actor).and_then(|it| self.projects.get_key_value(it.project.as_ref()?));
         let mut budgets = vec![("the installation".to_owned(), None, self.installation.clone())];
         budgets.extend(project.map(|(name, budget)| (format!("project {name}"), None, budget.clone())));
         let steps = own.steps.filter(|cap| cap.period.is_some());
-        budgets.push((format!("agent {}", task.agent), Some(task.agent.clone()), Budget { steps, ..own }));
+        budgets.push((format!("agent {actor}"), Some(actor.to_owned()), Budget { steps, ..own }));
         // Whatever a task starts is paid for out of its budget too.
         let mut line = Vec::new();
-        for id in task.ancestors.iter().rev() {
+        for id in task.iter().flat_map(|task| task.ancestors.iter().rev()) {
             line.extend(tx.task(*id).await?);
         }
-        for task in line.iter().chain([task]) {
+        for task in line.iter().chain(task) {
             let stated = definition(&task.agent).and_then(|it| it.budget.task.as_deref());
             budgets.push((
                 format!("task {}", task.id),
@@ -103,7 +112,7 @@ impl Meter {
                 let since = cap.period.map_or(DateTime::<Utc>::UNIX_EPOCH, |period| tx.now - period.0);
                 let whole = cap.amount * (1 + tx.raises(scope, &unit.to_string(), since).await?) as f64;
                 let is_lent = scope.starts_with("helper");
-                let has_share = task.for_stranger && !is_lent && !scope.starts_with("task");
+                let has_share = for_stranger && !is_lent && !scope.starts_with("task");
                 for is_share in [false, true].into_iter().filter(|is_share| has_share || !is_share) {
                     let (spent, reserved) = tx.spent(scope, is_share, since, tx.now - ABANDONED).await?;
                     let limit = if is_share { whole * self.stranger_share } else { whole };
@@ -113,11 +122,12 @@ impl Meter {
                 }
             }
         }
-        Ok(Account { task, scopes: budgets.into_iter().map(|(scope, ..)| scope).collect(), gauges })
+        let scopes = budgets.into_iter().map(|(scope, ..)| scope).collect();
+        Ok(Account { spender: actor.into(), for_stranger, scopes, gauges })
     }
 }
 
-impl Account<'_> {
+impl Account {
     /// What is left of this unit in the tightest budget, were no call under way.
     pub fn room(&self, unit: Unit) -> Option<f64> {
         self.gauges.iter().filter(|it| it.unit == unit).map(|it| it.limit - it.spent).min_by(f64::total_cmp)
@@ -135,18 +145,18 @@ impl Account<'_> {
         })
     }
 
-    /// Records a model's reservation, which is one step, or else a tool's price.
-    pub async fn charge(&self, tx: &mut Tx, what: &str, usage: Usage, is_step: bool) -> Result<i64> {
-        let (agent, for_stranger) = (&self.task.agent, self.task.for_stranger);
-        let scopes = self.scopes.iter().map(String::as_str).collect();
+    /// Records a tool's price or, with the number of `steps` that it is, a model's reservation.
+    pub async fn charge(&self, tx: &mut Tx, what: &str, usage: Usage, steps: Option<i32>) -> Result<i64> {
+        let (agent, for_stranger) = (&self.spender, self.for_stranger);
+        let (scopes, settled) = (self.scopes.iter().map(String::as_str).collect(), steps.is_none());
         tx.insert_spend(Spend {
             agent,
             scopes,
             for_stranger,
             what,
-            steps: is_step.into(),
+            steps: steps.unwrap_or(0),
             usage,
-            settled: !is_step,
+            settled,
         })
         .await
     }

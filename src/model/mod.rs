@@ -12,15 +12,52 @@ use steward_api::Host;
 
 pub use self::meter::{Account, Gauge, Meter};
 use self::provider::Provider;
-use crate::config::{Price, Sections, Settings};
+use crate::config::{Sections, Settings};
 use crate::domain::artifact::Artifact;
 use crate::domain::budget::Unit;
-use crate::domain::definition::Definition;
-use crate::domain::history::{History, Turn, Usage};
+use crate::domain::context::{Prompt, Window, tokens};
+use crate::domain::history::{Turn, Usage};
 use crate::domain::mistake::Mistake;
 use crate::store::{Spent, Tx};
 
-pub struct Models(BTreeMap<String, Provider>);
+pub struct Models {
+    providers: BTreeMap<String, Provider>,
+    /// The one that summarises and distils, and the one that embeds.
+    pub cheap: Option<String>,
+    embedder: Option<String>,
+}
+
+/// What a call is for, which decides how long its answer may be.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Step,
+    /// Words of up to so many tokens.
+    Words(u32),
+    Vectors,
+}
+
+pub struct Vectors {
+    pub vectors: Vec<Vec<f32>>,
+    usage: Usage,
+}
+
+/// An answer that was paid for.
+pub trait Paid {
+    /// Which model gave it, if that was open, and what it used.
+    fn cost(&self) -> (Option<&str>, Usage);
+}
+
+impl Paid for Turn {
+    fn cost(&self) -> (Option<&str>, Usage) {
+        (Some(&self.model), self.usage)
+    }
+}
+
+impl Paid for Vectors {
+    fn cost(&self) -> (Option<&str>, Usage) {
+        (None, self.usage)
+    }
+}
 
 /// Why a call gave no turn, named for what the caller does next.
 #[derive(Debug, thiserror::Error)]
@@ -66,32 +103,77 @@ impl Models {
                 provider.map_err(|why| sections.mistake_at(model.provider.span().start, why))?,
             ))
         });
-        providers.collect::<Result<_, _>>().map(Self)
+        let providers: BTreeMap<_, _> = providers.collect::<Result<_, _>>()?;
+        let fast = || providers.contains_key("fast").then(|| "fast".into());
+        let cheap = settings.memory.model.clone().or_else(fast);
+        Ok(Self { providers, cheap, embedder: settings.memory.embeddings.clone() })
     }
 
     /// Each model's name, and whether it has a price.
     pub fn priced(&self) -> BTreeMap<String, bool> {
-        self.0.iter().map(|(name, provider)| (name.clone(), provider.price.is_some())).collect()
+        self.providers.iter().map(|(name, provider)| (name.clone(), provider.price.is_some())).collect()
     }
 
-    /// Sets aside the most that the next step can cost. Near a limit, the answer is held to what is left.
+    /// The smallest among these, so that any of them can take over.
+    pub fn window(&self, models: &[impl AsRef<str>]) -> Window {
+        let windows = models.iter().filter_map(|name| Some(self.providers.get(name.as_ref())?.window));
+        Window(windows.min().unwrap_or(provider::USUAL_WINDOW))
+    }
+
+    /// Names the space that vectors lie in. Those of two models cannot be compared.
+    pub fn space(&self) -> Option<String> {
+        Some(self.providers.get(self.embedder.as_ref()?)?.maker())
+    }
+
+    /// Sets aside the most that asking these models can cost. Near a limit, the answer is held to what is left.
     pub async fn reserve(
         &self,
         tx: &mut Tx,
-        account: &Account<'_>,
-        agent: &Definition,
-        history: &History,
+        account: &Account,
+        models: &[String],
+        prompt: &Prompt<'_>,
+        purpose: Purpose,
     ) -> Result<Result<Reservation, NoRoom>> {
-        let models: Vec<_> = agent.models().into_iter().map(String::from).collect();
-        let providers = || models.iter().filter_map(|name| self.0.get(name));
-        let dearest = |rate: fn(Price) -> f64| {
-            providers().filter_map(|it| it.price).map(rate).fold(0.0, f64::max) / 1e6
-        };
-        let (input_price, output_price) = (dearest(|price| price.input), dearest(|price| price.output));
-        let input = f64::from(history.prompt_bound());
+        let input = (prompt.tokens() * 3 / 2).max(prompt.used(Window(usize::MAX)));
+        let mut reserved = self.set_aside(tx, account, models.into(), input as f64, purpose).await?;
+        if let Ok(reservation) = &mut reserved {
+            reservation.images = tx.artifacts(&prompt.images()).await?;
+        }
+        Ok(reserved)
+    }
 
-        let longest =
-            providers().map(|it| it.max_tokens().unwrap_or(USUAL_OUTPUT)).max().unwrap_or(USUAL_OUTPUT);
+    /// None if no model embeds, or there is no room.
+    pub async fn reserve_vectors(
+        &self,
+        tx: &mut Tx,
+        account: &Account,
+        texts: &[String],
+    ) -> Result<Option<Reservation>> {
+        let Some(model) = self.embedder.clone() else { return Ok(None) };
+        let input = texts.iter().map(|text| tokens(text)).sum::<usize>() as f64 * 1.5;
+        Ok(self.set_aside(tx, account, vec![model], input, Purpose::Vectors).await?.ok())
+    }
+
+    async fn set_aside(
+        &self,
+        tx: &mut Tx,
+        account: &Account,
+        models: Vec<String>,
+        input: f64,
+        purpose: Purpose,
+    ) -> Result<Result<Reservation, NoRoom>> {
+        let providers = || models.iter().filter_map(|name| self.providers.get(name));
+        let dearest = |rate: fn(&Provider) -> f64| providers().map(rate).fold(0.0, f64::max) / 1e6;
+        let (input_price, output_price) =
+            (dearest(|it| it.rates().dearest_input()), dearest(|it| it.rates().output));
+
+        let longest = match purpose {
+            Purpose::Step => {
+                providers().map(|it| it.max_tokens().unwrap_or(USUAL_OUTPUT)).max().unwrap_or(USUAL_OUTPUT)
+            }
+            Purpose::Words(tokens) => tokens,
+            Purpose::Vectors => 0,
+        };
         let by_dollars = account
             .room(Unit::Usd)
             .filter(|_| output_price > 0.0)
@@ -102,33 +184,39 @@ impl Models {
             .min_by(f64::total_cmp);
         let output = affordable.map(|tokens| (tokens as u32).max(LEAST_OUTPUT).min(longest));
         let most = f64::from(output.unwrap_or(0));
-        let cost = Spent { usd: input * input_price + most * output_price, tokens: input + most, steps: 1.0 };
+        let steps = i32::from(purpose == Purpose::Step);
+        let cost = Spent {
+            usd: input * input_price + most * output_price,
+            tokens: input + most,
+            steps: steps.into(),
+        };
         match account.obstacle(cost) {
             Some((_, true)) => return Ok(Err(NoRoom::Busy)),
             Some((gauge, false)) => return Ok(Err(NoRoom::Full(gauge.clone()))),
             None => {}
         }
-        let usage = Usage { input_tokens: input as i32, output_tokens: most as i32, usd: cost.usd };
-        let id = account.charge(tx, &models[0], usage, true).await?;
-        Ok(Ok(Reservation {
-            id,
-            most: usage,
-            models,
-            output,
-            images: tx.artifacts(&history.images()).await?,
-        }))
+        let most =
+            Usage { input_tokens: input as i32, cached_tokens: 0, output_tokens: most as i32, usd: cost.usd };
+        let id = account.charge(tx, &models[0], most, Some(steps)).await?;
+        Ok(Ok(Reservation { id, most, models, output, images: Vec::new() }))
+    }
+
+    fn provider(&self, name: &str) -> Result<&Provider, Setback> {
+        let missing = || Setback::Outage { after: None, why: format!("this node has no [models.{name}]") };
+        self.providers.get(name).ok_or_else(missing)
+    }
+
+    pub async fn embed(&self, reservation: &Reservation, texts: Vec<String>) -> Result<Vectors, Setback> {
+        let name = &reservation.models[0];
+        let embedded = self.provider(name)?.embed(texts).await;
+        embedded.inspect_err(|setback| tracing::warn!(model = name, "{setback}"))
     }
 
     /// Asks each model in turn until one answers.
-    pub async fn call(&self, reservation: &Reservation, history: &History) -> Result<Turn, Setback> {
+    pub async fn call(&self, reservation: &Reservation, prompt: &Prompt<'_>) -> Result<Turn, Setback> {
         let mut setbacks = Vec::new();
         for name in &reservation.models {
-            let missing =
-                || Setback::Outage { after: None, why: format!("this node has no [models.{name}]") };
-            let answer = match self.0.get(name) {
-                Some(provider) => provider.ask(history, &reservation.images, reservation.output).await,
-                None => Err(missing()),
-            };
+            let answer = async { self.provider(name)?.ask(prompt, reservation).await }.await;
             match answer {
                 Ok(turn) => return Ok(turn),
                 Err(setback) => {
@@ -152,13 +240,14 @@ impl Models {
         &self,
         tx: &mut Tx,
         reservation: Reservation,
-        answer: Option<&Result<Turn, Setback>>,
+        answer: Option<&Result<impl Paid, Setback>>,
     ) -> Result<()> {
-        let cost = match answer {
-            Some(Ok(turn)) if turn.usage.input_tokens > 0 => Some((turn.model.as_str(), turn.usage)),
-            Some(Ok(turn)) => Some((turn.model.as_str(), reservation.most)),
+        let first = reservation.models[0].as_str();
+        let cost = match answer.map(|answer| answer.as_ref().map(Paid::cost)) {
+            Some(Ok((model, usage))) if usage.input_tokens > 0 => Some((model.unwrap_or(first), usage)),
+            Some(Ok((model, _))) => Some((model.unwrap_or(first), reservation.most)),
             Some(Err(_)) => None,
-            None => Some((reservation.models[0].as_str(), reservation.most)),
+            None => Some((first, reservation.most)),
         };
         tx.settle_spend(reservation.id, cost).await
     }

@@ -4,20 +4,27 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use genai::adapter::AdapterKind;
-use genai::chat::ChatOptions;
+use genai::chat::{CacheControl, ChatOptions};
+use genai::embed::EmbedRequest;
 use genai::resolver::{AuthData, Endpoint};
-use genai::{Client, ModelIden};
+use genai::{Client, ModelIden, ServiceTarget};
 use reqwest::header::HeaderMap;
+use serde_json::json;
+use sha2::{Digest, Sha256};
 use steward_api::{Credential, Host, Secret};
 
-use super::{Setback, wire};
+use super::wire::{self, Rates};
+use super::{Reservation, Setback, Vectors};
 use crate::config::{ModelSettings, Price};
-use crate::domain::artifact::Artifact;
-use crate::domain::history::{History, Turn};
+use crate::domain::context::Prompt;
+use crate::domain::history::Turn;
 use crate::domain::mistake::unknown;
 use crate::domain::text::{brief, storable};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
+pub const USUAL_WINDOW: usize = 128_000;
+/// Ollama drops what does not fit, and says nothing.
+const OLLAMA_WINDOW: usize = 4096;
 const LONGEST_REST: Duration = Duration::from_secs(3600);
 
 /// How providers say that a prompt is too long.
@@ -36,6 +43,8 @@ pub struct Provider {
     url: Option<String>,
     key: Option<Credential>,
     pub price: Option<Price>,
+    pub window: usize,
+    caches: bool,
     options: ChatOptions,
     timeout: Duration,
     sees_images: bool,
@@ -58,6 +67,13 @@ impl Provider {
             url: settings.url.as_ref().map(ToString::to_string),
             key: key.map(|key| host.credential(format!("models.{name}.api_key"), key)),
             price: settings.price,
+            window: settings.window.unwrap_or(if kind == AdapterKind::Ollama {
+                OLLAMA_WINDOW
+            } else {
+                USUAL_WINDOW
+            }),
+            // A server that is only compatible with OpenAI's may refuse a field that it does not know.
+            caches: settings.cache.unwrap_or(settings.url.is_none() || kind == AdapterKind::Anthropic),
             options: ChatOptions {
                 max_tokens: settings.max_tokens.map(u32::from),
                 temperature: settings.temperature,
@@ -72,13 +88,74 @@ impl Provider {
         })
     }
 
-    pub async fn ask(
-        &self,
-        history: &History,
-        images: &[Artifact],
-        output: Option<u32>,
-    ) -> Result<Turn, Setback> {
-        let outage = |why: String| Setback::Outage { after: None, why };
+    /// The provider, and its own name for the model.
+    pub fn maker(&self) -> String {
+        format!("{}/{}", self.model.adapter_kind.as_lower_str(), self.model.model_name)
+    }
+
+    pub fn rates(&self) -> Rates {
+        let Price { input, output, cached, cache_write } = self.price.unwrap_or_default();
+        let surcharge =
+            if self.caches && self.model.adapter_kind == AdapterKind::Anthropic { 1.25 } else { 1.0 };
+        let (cached, written) =
+            (cached.map_or(input / 10.0, |it| it.0), cache_write.map_or(input * surcharge, |it| it.0));
+        Rates { input, cached, written, output }
+    }
+
+    pub async fn ask(&self, prompt: &Prompt<'_>, reservation: &Reservation) -> Result<Turn, Setback> {
+        let (client, target, key) = self.target().await?;
+        let request =
+            wire::request(prompt, &self.maker(), if self.sees_images { &reservation.images } else { &[] });
+        let max_tokens = reservation.output.into_iter().chain(self.max_tokens()).min();
+        let options = self.with_caching(ChatOptions { max_tokens, ..self.options.clone() }, prompt);
+        let answer = match self.in_time(client.exec_chat(target, request, Some(&options))).await? {
+            Ok(response) => wire::Answer::from(response),
+            Err(genai::Error::ChatResponseGeneration { response_body, cause, .. }) => {
+                wire::Answer::salvage(*response_body)
+                    .ok_or_else(|| outage(format!("unreadable answer: {cause}")))?
+            }
+            Err(error) => return Err(self.setback(&error, key.as_deref())),
+        };
+        answer.into_turn(&self.name, self.maker(), self.rates(), reservation.id).map_err(outage)
+    }
+
+    pub async fn embed(&self, texts: Vec<String>) -> Result<Vectors, Setback> {
+        let ((client, target, key), count) = (self.target().await?, texts.len());
+        let answer = self.in_time(client.exec_embed(target, EmbedRequest::new_batch(texts), None)).await?;
+        let mut answer = answer.map_err(|error| self.setback(&error, key.as_deref()))?;
+        answer.embeddings.sort_by_key(|embedding| embedding.index);
+        let (usage, vectors) = (self.rates().cost(&answer.usage), answer.into_vectors());
+        match vectors.len() == count && vectors.iter().all(|vector| (1..=16_384).contains(&vector.len())) {
+            true => Ok(Vectors { vectors, usage }),
+            false => Err(outage("the answer does not hold one vector for each text".into())),
+        }
+    }
+
+    /// Anthropic is told to cache the tools and instructions, and then as far as each request goes, in a way
+    /// that changes no earlier message. OpenAI is told which requests start alike. Gemini needs no telling.
+    fn with_caching(&self, options: ChatOptions, prompt: &Prompt) -> ChatOptions {
+        match self.model.adapter_kind {
+            _ if !self.caches || prompt.tools.is_empty() => options,
+            AdapterKind::Anthropic => options
+                .with_cache_control(CacheControl::Ephemeral)
+                .with_extra_body(json!({ "cache_control": { "type": "ephemeral" } })),
+            AdapterKind::OpenAI | AdapterKind::OpenAIResp => {
+                options.with_prompt_cache_key(hex::encode(&Sha256::digest(prompt.system)[..16]))
+            }
+            AdapterKind::OpenRouter if self.model.model_name.starts_with("anthropic/") => {
+                options.with_extra_body(json!({ "cache_control": { "type": "ephemeral" } }))
+            }
+            _ => options,
+        }
+    }
+
+    async fn in_time<T>(&self, call: impl Future<Output = T>) -> Result<T, Setback> {
+        let late = |_| outage(format!("no answer within {}", humantime::format_duration(self.timeout)));
+        tokio::time::timeout(self.timeout, call).await.map_err(late)
+    }
+
+    /// Where to send a request, and the key that goes with it.
+    async fn target(&self) -> Result<(&'static Client, ServiceTarget, Option<String>), Setback> {
         let rest = self.rest().and_then(|until| until.checked_duration_since(Instant::now()));
         if rest.is_some() {
             return Err(Setback::Outage { after: rest, why: "the provider has asked for a pause".into() });
@@ -96,24 +173,7 @@ impl Provider {
         if let Some(url) = &self.url {
             target.endpoint = Endpoint::from_owned(url.as_str());
         }
-
-        let maker = format!("{}/{}", self.model.adapter_kind.as_lower_str(), self.model.model_name);
-        let request = wire::request(history, &maker, if self.sees_images { images } else { &[] });
-        let options = ChatOptions {
-            max_tokens: output.into_iter().chain(self.max_tokens()).min(),
-            ..self.options.clone()
-        };
-        let asking = client.exec_chat(target, request, Some(&options));
-        let late = |_| outage(format!("no answer within {}", humantime::format_duration(self.timeout)));
-        let answer = match tokio::time::timeout(self.timeout, asking).await.map_err(late)? {
-            Ok(response) => wire::Answer::from(response),
-            Err(genai::Error::ChatResponseGeneration { response_body, cause, .. }) => {
-                wire::Answer::salvage(*response_body)
-                    .ok_or_else(|| outage(format!("unreadable answer: {cause}")))?
-            }
-            Err(error) => return Err(self.setback(&error, key.as_deref())),
-        };
-        answer.into_turn(&self.name, maker, self.price.unwrap_or_default(), history.0.len()).map_err(outage)
+        Ok((client, target, key))
     }
 
     pub fn max_tokens(&self) -> Option<u32> {
@@ -153,6 +213,10 @@ impl Provider {
             }
         }
     }
+}
+
+fn outage(why: String) -> Setback {
+    Setback::Outage { after: None, why }
 }
 
 /// Made on first use, since loading root certificates is slow.

@@ -1,4 +1,4 @@
-//! Between a task's history and genai's messages.
+//! Between a prompt and genai's messages.
 
 use std::collections::HashSet;
 
@@ -9,40 +9,66 @@ use genai::chat::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::config::Price;
 use crate::domain::artifact::Artifact;
-use crate::domain::history::{Ending, Entry, History, ToolCall, Turn, Usage};
+use crate::domain::context::{Prompt, Shown};
+use crate::domain::history::{Ending, ToolCall, Turn, Usage};
 use crate::domain::text::{map_strings, storable};
 
-/// The prompt for the next step. It depends on nothing but the history, so it only grows.
-pub fn request(history: &History, maker: &str, pictures: &[Artifact]) -> ChatRequest {
-    let Some((start, stretch)) = history.stretch() else { return ChatRequest::default() };
-    let mut messages = Vec::new();
-    for (at, entry) in history.0.iter().enumerate().skip(stretch.from) {
-        match entry {
-            Entry::Note { text } => messages.push(ChatMessage::user(text)),
-            Entry::Event { text, images, .. } => {
-                let shown = images.iter().filter_map(|id| picture(pictures.iter().find(|it| it.id == *id)?));
-                let parts: Vec<_> = std::iter::once(text.into()).chain(shown).collect();
-                messages.push(ChatMessage::user(MessageContent::from_parts(parts)));
-            }
-            // Signed reasoning is good only for the model that made it, behind the prompt that it saw.
-            Entry::Step(step) => messages.extend(said(&step.turn, at > start && step.turn.maker == maker)),
-            Entry::Results { results } => {
-                let responses = results.iter().map(|result| {
-                    ContentPart::from(
-                        ToolResponse::new(&result.id, &result.content).with_fn_name(&result.name),
-                    )
-                });
-                messages.push(ChatMessage::tool(MessageContent::from_parts(responses.collect::<Vec<_>>())));
-            }
-            Entry::Stretch(_) | Entry::Rest { .. } => {}
-        }
+/// Dollars per million tokens.
+#[derive(Clone, Copy)]
+pub struct Rates {
+    pub input: f64,
+    pub cached: f64,
+    /// For input that is written to the cache.
+    pub written: f64,
+    pub output: f64,
+}
+
+impl Rates {
+    pub fn dearest_input(self) -> f64 {
+        self.input.max(self.cached).max(self.written)
     }
-    let tools = stretch.tools.iter().map(|offer| {
+
+    pub fn cost(self, usage: &chat::Usage) -> Usage {
+        let count = |tokens: Option<i32>| tokens.unwrap_or(0).max(0);
+        let (input_tokens, output_tokens) = (count(usage.prompt_tokens), count(usage.completion_tokens));
+        let details = usage.prompt_tokens_details.as_ref();
+        let cached_tokens = count(details.and_then(|it| it.cached_tokens)).min(input_tokens);
+        let written =
+            count(details.and_then(|it| it.cache_creation_tokens)).min(input_tokens - cached_tokens);
+        let parts = [
+            (input_tokens - cached_tokens - written, self.input),
+            (cached_tokens, self.cached),
+            (written, self.written),
+            (output_tokens, self.output),
+        ];
+        let usd = parts.iter().map(|(tokens, rate)| f64::from(*tokens) * rate).sum::<f64>() / 1e6;
+        Usage { input_tokens, cached_tokens, output_tokens, usd }
+    }
+}
+
+pub fn request(prompt: &Prompt, maker: &str, pictures: &[Artifact]) -> ChatRequest {
+    let messages = prompt.messages.iter().filter_map(|(_, shown)| match *shown {
+        Shown::Aside(text, _) => Some(ChatMessage::user(text)),
+        Shown::Words(text, images) => {
+            let shown = images.iter().filter_map(|id| picture(pictures.iter().find(|it| it.id == *id)?));
+            let parts: Vec<_> = std::iter::once(text.into()).chain(shown).collect();
+            Some(ChatMessage::user(MessageContent::from_parts(parts)))
+        }
+        // Signed reasoning is good only for the model that made it, behind the prompt that it saw.
+        Shown::Turn(turn, is_of_stretch) => said(turn, is_of_stretch && turn.maker == maker),
+        Shown::Results(results) => {
+            let responses = results.iter().map(|result| {
+                ContentPart::from(ToolResponse::new(&result.id, &result.content).with_fn_name(&result.name))
+            });
+            Some(ChatMessage::tool(MessageContent::from_parts(responses.collect::<Vec<_>>())))
+        }
+    });
+    let tools = prompt.tools.iter().map(|offer| {
         Tool::new(offer.name.as_str()).with_description(&offer.description).with_schema(offer.schema.clone())
     });
-    ChatRequest::new(messages).with_system(&stretch.system).with_tools(tools)
+    let request = ChatRequest::new(messages.collect()).with_system(prompt.system);
+    if prompt.tools.is_empty() { request } else { request.with_tools(tools) }
 }
 
 fn picture(file: &Artifact) -> Option<ContentPart> {
@@ -125,8 +151,8 @@ impl Answer {
         mut self,
         model: &str,
         maker: String,
-        price: Price,
-        position: usize,
+        rates: Rates,
+        position: i64,
     ) -> Result<Turn, String> {
         let refused =
             self.raw["choices"][0]["message"]["refusal"].as_str().is_some_and(|text| !text.is_empty());
@@ -157,9 +183,6 @@ impl Answer {
             }
         }
 
-        let (input_tokens, output_tokens) =
-            (self.usage.prompt_tokens.unwrap_or(0), self.usage.completion_tokens.unwrap_or(0));
-        let usd = (f64::from(input_tokens) * price.input + f64::from(output_tokens) * price.output) / 1e6;
         let turn = Turn {
             model: model.into(),
             maker,
@@ -168,7 +191,7 @@ impl Answer {
             calls,
             blocks: json!(self.parts),
             raw: self.raw,
-            usage: Usage { input_tokens, output_tokens, usd },
+            usage: rates.cost(&self.usage),
         };
         serde_json::from_value(map_strings(json!(turn), &storable)).map_err(|error| error.to_string())
     }

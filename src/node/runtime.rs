@@ -12,6 +12,7 @@ use crate::config::{Files, Sections, Settings, Surroundings};
 use crate::domain::mistake::Mistake;
 use crate::intake::Intake;
 use crate::ledger::{Ledger, Trust};
+use crate::memory::{self, Memories};
 use crate::model::{Meter, Models};
 use crate::store::{JobKind, Store};
 use crate::tools::Toolbox;
@@ -58,7 +59,7 @@ impl Setup {
         let voices = channels
             .iter()
             .filter_map(|it| Some((it.name.to_owned(), it.voice.as_ref()?.manners().reaches_people)));
-        settings.check(&sections, &tools.names())?;
+        settings.check(&sections, &tools.names(), &tools.learnt_families())?;
         let is_taken = |family: &&String| tools.names().iter().any(|it| it.split('.').next() == Some(family));
         if let Some(family) = tools.learnt_families().iter().find(is_taken) {
             let fix = format!("other tools start with `{family}.`; give this server another name");
@@ -109,6 +110,7 @@ impl Setup {
             store,
             tools,
             trust,
+            memory: Memories::new(&settings.memory, models.space()),
             models,
             workspaces,
             meter: Meter::new(&settings),
@@ -144,7 +146,7 @@ pub struct Runtime {
     pub intake: Intake,
     pub(super) avm: Avm,
     pub(super) upkeep: Upkeep,
-    pub(super) ledger: Arc<Ledger>,
+    pub ledger: Arc<Ledger>,
 }
 
 impl Runtime {
@@ -170,6 +172,9 @@ impl Runtime {
         tx.record_settings(&Settings::without_secrets(&self.source.text)).await?;
         for key in self.listeners.keys() {
             tx.enqueue(JobKind::Listen, key, tx.now).await?;
+        }
+        if self.ledger.memory.space.is_some() {
+            tx.enqueue(JobKind::Upkeep, memory::EMBED, tx.now).await?;
         }
         self.queue_accounts(&mut tx).await?;
         tx.commit().await

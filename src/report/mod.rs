@@ -1,6 +1,7 @@
 //! Answers to `status`, `inbox`, `why` and `schedules`, each as words and as data.
 
 mod authority;
+mod memory;
 mod schedules;
 mod shadow;
 mod status;
@@ -12,6 +13,7 @@ use serde_json::{Value, json};
 use steward_api::{Audience, Place};
 
 pub use self::authority::{agents, grants, whoami};
+pub use self::memory::{in_doubt, memories, reader};
 pub use self::schedules::schedules;
 pub use self::shadow::shadow;
 pub use self::status::{inbox, status};

@@ -12,6 +12,7 @@ use crate::domain::task::TaskState;
 use crate::domain::team::ALL;
 use crate::domain::text::brief;
 use crate::domain::wording;
+use crate::memory::Memories;
 use crate::store::Tx;
 
 const MOST_TASKS: i64 = 50;
@@ -84,7 +85,7 @@ pub async fn status(tx: &mut Tx, viewer: &Viewer, agent: Option<&str>) -> Result
     Ok(Ok((parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n"), data)))
 }
 
-pub async fn inbox(tx: &mut Tx, viewer: &Viewer) -> Result<Done> {
+pub async fn inbox(tx: &mut Tx, viewer: &Viewer, memory: &Memories) -> Result<Done> {
     let (team, me) = (tx.team.clone(), viewer.actor.as_str());
     let oversees = |agent: &str| team.is_admin(me) || team.manages(me, agent);
     let is_mine = |approval: &Approval, _: &Action| {
@@ -104,6 +105,13 @@ pub async fn inbox(tx: &mut Tx, viewer: &Viewer) -> Result<Done> {
     };
     let mut paused = tx.live_tasks(None, MOST_TASKS).await?;
     paused.retain(|task| task.state == TaskState::Paused && oversees(&task.agent) && viewer.sees_task(task));
+    memory.expire(tx).await?;
+    let reader = super::reader(&team, me, &viewer.place, viewer.audience.clone());
+    let mut doubted = tx.memories_in_doubt(false).await?;
+    doubted.retain(|it| !viewer.is_agent && team.answers_for(me, it.keeper(&team)) && reader.may_read(it));
+    let in_all = doubted.len();
+    doubted.truncate(MOST_TASKS as usize);
+    let (doubts, memories) = super::in_doubt(&memory.shown(tx, &reader, doubted).await?, in_all, tx.now);
 
     let parts = [
         section(
@@ -113,6 +121,7 @@ pub async fn inbox(tx: &mut Tx, viewer: &Viewer) -> Result<Done> {
         section("To answer", questions.iter().map(question)),
         section("To resolve", unknown.iter().map(action_line)),
         section("Paused", paused.iter().map(|task| task_line(viewer, task))),
+        doubts,
     ];
     let text =
         Some(parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n")).filter(|text| !text.is_empty());
@@ -125,6 +134,7 @@ pub async fn inbox(tx: &mut Tx, viewer: &Viewer) -> Result<Done> {
         "approvals": approvals.iter().map(|(approval, _)| approval_json(approval)).collect::<Value>(),
         "unknown": unknown.iter().map(action_json).collect::<Value>(),
         "questions": questions.iter().map(action_json).collect::<Value>(),
+        "memories": memories,
         "paused": paused.iter().map(|task| task_json(viewer, task)).collect::<Value>(),
     });
     Ok(Ok((text.unwrap_or_else(|| nothing.into()), data)))

@@ -18,7 +18,9 @@ pub async fn usage(tx: &mut Tx, viewer: &Viewer, over: Option<Span>) -> Result<D
     let over = over.unwrap_or(Span(TimeDelta::days(7)));
     let rows = tx.usage(tx.now - over.0, viewer.zone.name()).await?;
     let lines = rows.iter().take(MOST_LINES).map(|row| {
-        let tokens = format!("{} tokens in, {} out", row.input_tokens, row.output_tokens);
+        let cached =
+            if row.cached_tokens > 0 { format!(" ({} cached)", row.cached_tokens) } else { String::new() };
+        let tokens = format!("{} tokens in{cached}, {} out", row.input_tokens, row.output_tokens);
         format!("{} {} on {}: {} calls, {tokens}, ${:.2}", row.day, row.agent, row.model, row.calls, row.usd)
     });
     let total = rows.iter().fold(0.0, |total, row| total + row.usd);

@@ -37,20 +37,30 @@ pub async fn why(tx: &mut Tx, viewer: &Viewer, subject: Subject) -> Result<Done>
 
 async fn of_task(tx: &mut Tx, viewer: &Viewer, id: TaskId) -> Result<Option<(String, Value)>> {
     let Some(task) = tx.task(id).await?.filter(|task| viewer.sees_inside(task)) else { return Ok(None) };
-    let history = tx.history(id).await?.0;
-    let mut lines = Vec::new();
-    for entry in &history[history.len().saturating_sub(MOST_ENTRIES)..] {
+    let (mut lines, mut steps, mut cut_at) = (Vec::new(), Vec::new(), None);
+    for entry in &tx.latest_entries(id, 2 * MOST_ENTRIES as i64).await? {
         match entry {
             Entry::Event { event, .. } => lines.push(event_line(viewer, &tx.event(*event).await?)),
-            Entry::Step(step) => lines.push(step_line(tx, step).await?),
+            Entry::Step(step) => {
+                lines.push(step_line(tx, step).await?);
+                steps.push(json!({ "model": step.turn.model, "memories": step.memories }));
+            }
+            Entry::Stretch(stretch) => {
+                let earlier = cut_at.replace(stretch.past.from);
+                lines.extend(
+                    earlier
+                        .filter(|from| *from < stretch.past.from)
+                        .map(|_| "its context was compacted".into()),
+                );
+            }
             Entry::Rest { state, reason } => {
                 lines.push(super::with_reason(&state.to_string().replace('_', " "), Some(reason)))
             }
-            Entry::Stretch(_) | Entry::Results { .. } | Entry::Note { .. } => {}
+            Entry::Results { .. } | Entry::Note { .. } | Entry::Briefing { .. } | Entry::Overflow => {}
         }
     }
     let mut data = task_json(viewer, &task);
-    data["history"] = json!(lines);
+    (data["history"], data["steps"]) = (json!(lines), json!(steps));
     data["actions"] = tx.actions_of(id, MOST_ENTRIES as i64).await?.iter().map(action_json).collect();
     let parts = [Some(task_line(viewer, &task)), section("History", lines)];
     Ok(Some((parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n"), data)))
@@ -59,6 +69,9 @@ async fn of_task(tx: &mut Tx, viewer: &Viewer, id: TaskId) -> Result<Option<(Str
 async fn step_line(tx: &mut Tx, step: &Step) -> Result<String> {
     let turn = &step.turn;
     let mut line = format!("{} (definition {})", code(&turn.maker), step.definition);
+    line.extend(
+        (!step.memories.is_empty()).then(|| format!(", having seen {},", wording::ids(&step.memories))),
+    );
     match turn.ending {
         Ending::CutOff => line += " was cut off",
         Ending::Refused => line += " declined",
@@ -89,6 +102,11 @@ async fn of_action(tx: &mut Tx, viewer: &Viewer, id: ActionId) -> Result<Option<
         Some(event) => Some(tx.event(event).await?),
         None => None,
     };
+    let memories = match tx.step_behind(&action).await? {
+        Some(Entry::Step(step)) => step.memories,
+        _ => Vec::new(),
+    };
+    let seen = (!memories.is_empty()).then(|| format!("that step saw {}", wording::ids(&memories)));
     let transitions = tx.transitions(id).await?;
     let life = transitions.iter().map(|step| {
         let note = step.note.as_ref().map(|note| format!(": {}", brief(note))).unwrap_or_default();
@@ -97,7 +115,7 @@ async fn of_action(tx: &mut Tx, viewer: &Viewer, id: ActionId) -> Result<Option<
     let parts = [
         Some(action_line(&action)),
         Some(block(&cut(&format!("{} {}", action.call.tool, action.call.args), 4000))),
-        section("Cause", origin_lines(viewer, &action, cause.as_ref())),
+        section("Cause", origin_lines(viewer, &action, cause.as_ref()).chain(seen)),
         approval.as_ref().map(|approval| format!("{}\n\n{}", wording::verdict(approval), approval.preview)),
         section("Life", life),
         action
@@ -110,6 +128,7 @@ async fn of_action(tx: &mut Tx, viewer: &Viewer, id: ActionId) -> Result<Option<
         json!({ "id": event.id, "type": event.kind, "author": event.actor, "place": event.place, "time": event.time })
     }));
     data["approval"] = json!(approval.as_ref().map(approval_json));
+    data["memories"] = json!(memories);
     data["transitions"] = json!(transitions);
     data["result"] = json!(action.result);
     data["evidence"] = json!(action.evidence);

@@ -7,6 +7,7 @@ use anyhow::{Result, anyhow};
 
 use super::Tx;
 use crate::domain::definition::Definition;
+use crate::domain::skill;
 use crate::domain::team::{Actor, Team};
 
 /// What one machine's folder of definitions last held.
@@ -31,15 +32,19 @@ impl Tx {
         .bind(known.keys().copied().collect::<Vec<_>>())
         .fetch_all(self.db())
         .await?;
+        let (files, rows): (Vec<_>, Vec<_>) =
+            rows.into_iter().partition(|row| row.1.starts_with(skill::FOLDER));
+        let (skills, _) =
+            skill::skills(files.iter().filter_map(|(_, name, source)| Some((name, source.as_ref()?))));
         let actors = rows.into_iter().map(|(version, name, source)| {
             let Some(source) = source else { return Ok(known[&version].clone()) };
             let definition = Definition::parse(&name, &source)
                 .map_err(|mistake| anyhow!("a published definition needs a newer Steward: {mistake}"))?;
             Ok(Arc::new(Actor { name, version, definition }))
         });
-        self.team = Arc::new(
-            Team::new(set, actors.collect::<Result<Vec<_>>>()?).with_roster(self.team.roster.clone()),
-        );
+        let mut team = Team::new(set, actors.collect::<Result<Vec<_>>>()?);
+        (team.roster, team.skills) = (self.team.roster.clone(), Arc::new(skills));
+        self.team = Arc::new(team);
         Ok(())
     }
 

@@ -9,8 +9,11 @@ mod artifacts;
 mod definitions;
 mod events;
 mod grants;
+mod histories;
 mod jobs;
+mod memories;
 mod people;
+mod recall;
 mod schedules;
 mod spend;
 mod tasks;
@@ -27,6 +30,7 @@ use tokio::sync::Notify;
 
 pub use self::definitions::Folder;
 pub use self::jobs::{Heartbeat, Job, JobKind, Presence};
+pub use self::memories::Origins;
 pub use self::spend::{Spend, Spent};
 use crate::domain::team::Team;
 

@@ -34,6 +34,7 @@ pub struct UsageRow {
     pub model: String,
     pub calls: i64,
     pub input_tokens: i64,
+    pub cached_tokens: i64,
     pub output_tokens: i64,
     pub usd: f64,
 }
@@ -64,15 +65,16 @@ impl Tx {
         Ok(insert.bind(spend.settled).fetch_one(self.db()).await?)
     }
 
-    /// Replaces a reservation with what a model's answer cost. With no answer, there was no step.
+    /// Replaces a reservation with what a model's answer cost. With no answer, there was no step either.
     pub async fn settle_spend(&mut self, id: i64, answer: Option<(&str, Usage)>) -> Result<()> {
         let sql =
             "update spend set what = coalesce($2, what), usd = $3, input_tokens = $4, output_tokens = $5,
-                       steps = ($2 is not null)::int, settled = true
+                       steps = least(steps, ($2 is not null)::int), cached_tokens = $6, settled = true
                    where id = $1";
         let (model, usage) = answer.map_or((None, Usage::default()), |(model, usage)| (Some(model), usage));
         let update = sqlx::query(sql).bind(id).bind(model).bind(usage.usd);
-        update.bind(usage.input_tokens).bind(usage.output_tokens).execute(self.db()).await?;
+        let update = update.bind(usage.input_tokens).bind(usage.output_tokens).bind(usage.cached_tokens);
+        update.execute(self.db()).await?;
         Ok(())
     }
 
@@ -111,8 +113,9 @@ impl Tx {
 
     pub async fn usage(&mut self, since: DateTime<Utc>, zone: &str) -> Result<Vec<UsageRow>> {
         let sql = "select (at at time zone $2)::date as day, agent, what as model, count(*) as calls,
-                       sum(input_tokens) as input_tokens, sum(output_tokens) as output_tokens, sum(usd) as usd
-                   from spend where at > $1 and (steps > 0 or usd > 0) group by 1, 2, 3 order by 1 desc, 2, 3";
+                       sum(input_tokens) as input_tokens, sum(cached_tokens) as cached_tokens,
+                       sum(output_tokens) as output_tokens, sum(usd) as usd
+                   from spend where at > $1 and (steps > 0 or usd > 0 or input_tokens > 0) group by 1, 2, 3 order by 1 desc, 2, 3";
         Ok(sqlx::query_as(sql).bind(since).bind(zone).fetch_all(self.db()).await?)
     }
 }

@@ -1,4 +1,4 @@
-//! Tasks, their histories, and the events on their way into them.
+//! Tasks, and the events on their way into them.
 
 use anyhow::Result;
 use chrono::{DateTime, TimeDelta, Utc};
@@ -7,7 +7,6 @@ use steward_api::{Audience, Place};
 
 use super::{Job, JobKind, Tx};
 use crate::domain::event::Event;
-use crate::domain::history::{Entry, History};
 use crate::domain::id::{ActionId, TaskId};
 use crate::domain::interest::Priority;
 use crate::domain::task::{Delivery, Task};
@@ -115,7 +114,8 @@ impl Tx {
                        select case when state in ('proposed', 'ready') and greatest(due_at, updated_at) < clock() - interval '30s'
                                    then clock() + interval '1 day' else due_at end
                        from action where place = any($1)
-                       and (state in ('proposed', 'ready', 'sent') or verification = 'checking' and looks = 0)
+                       and (state in ('proposed', 'ready', 'sent') or verification = 'checking' and looks = 0
+                            or state = 'pending' and tool = 'memory.search')
                    ) as next (at)";
         Ok(sqlx::query_scalar(sql)
             .bind(places.iter().map(|place| place.as_str()).collect::<Vec<_>>())
@@ -214,26 +214,6 @@ impl Tx {
             Some((at, priority)) => self.enqueue_steps(agent, at, priority).await,
             None => Ok(()),
         }
-    }
-
-    pub async fn taken_over_at(&mut self, task: TaskId) -> Result<DateTime<Utc>> {
-        let sql = "select max(at) from entry where task = $1 and body ->> 'state' = 'taken_over'";
-        Ok(sqlx::query_scalar(sql).bind(task).fetch_one(self.db()).await?)
-    }
-
-    pub async fn history(&mut self, task: TaskId) -> Result<History> {
-        let sql = "select body from entry where task = $1 order by seq";
-        let entries: Vec<Json<Entry>> = sqlx::query_scalar(sql).bind(task).fetch_all(self.db()).await?;
-        Ok(History(entries.into_iter().map(|entry| entry.0).collect()))
-    }
-
-    /// Appends to a locked task's history, and gives the entry back as every later read will see it.
-    pub async fn append(&mut self, task: TaskId, entry: &Entry) -> Result<Entry> {
-        let sql = "insert into entry (task, seq, body)
-                   select $1, coalesce(max(seq) + 1, 0), $2 from entry where task = $1 returning body";
-        let stored: Json<Entry> =
-            sqlx::query_scalar(sql).bind(task).bind(Json(entry)).fetch_one(self.db()).await?;
-        Ok(stored.0)
     }
 
     pub async fn deliver(&mut self, task: TaskId, event: &Event, delivery: &Delivery) -> Result<()> {

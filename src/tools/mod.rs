@@ -1,6 +1,17 @@
 //! Every tool that exists here: the channels' own, and the built-in ones.
 
+/// A call's arguments, or else its refusal is returned.
+macro_rules! args {
+    ($call:expr) => {
+        match steward_api::parse_args(&$call.args) {
+            Ok(args) => args,
+            Err(fault) => return Ok(Err(fault.to_string())),
+        }
+    };
+}
+
 pub mod artifacts;
+pub mod context;
 pub mod delegation;
 pub mod own;
 mod posting;
@@ -56,7 +67,10 @@ impl Entry {
 impl Toolbox {
     pub fn new(channels: &[Channel], credentials: &[Credential]) -> Self {
         let built_in = own::specs().into_iter().chain(questions::specs()).chain(delegation::specs());
-        let built_in = built_in.chain(Command::specs().iter().cloned());
+        let built_in = built_in
+            .chain(context::specs())
+            .chain(artifacts::specs())
+            .chain(Command::specs().iter().cloned());
         let outward = channels.iter().flat_map(|channel| &channel.tools);
         let outward = outward.map(|tool| (tool.spec().clone(), Some(tool.clone())));
         let entries = outward.chain(built_in.map(|spec| (spec, None)));
@@ -111,6 +125,13 @@ impl Toolbox {
         self.entry(name).map(|entry| entry.spec.clone())
     }
 
+    /// The stranger who wrote a tool's description and schema, if one did.
+    pub fn stranger_behind(&self, name: &str) -> Option<String> {
+        let name = self.spec(name)?.name;
+        let (family, _) = name.split_once('.')?;
+        self.catalogs.get(family).filter(|catalog| !catalog.is_trusted()).map(|_| format!("mcp:{family}"))
+    }
+
     /// The tools that the gate could allow in this task.
     pub fn offers(&self, team: &Team, grants: &[Grant], task: &Task) -> Vec<Offer> {
         let allowed = |spec: &Spec| {
@@ -120,8 +141,8 @@ impl Toolbox {
         let entries = self.entries.clone().into_iter().chain(self.learnt());
         let offers = entries.filter(|(_, entry)| allowed(&entry.spec)).map(|(name, entry)| Offer {
             name,
-            description: entry.spec.description.clone(),
-            schema: entry.spec.schema.clone(),
+            description: storable(visible(&entry.spec.description)),
+            schema: map_strings(entry.spec.schema.clone(), &|text| storable(visible(&text))),
         });
         offers.collect()
     }
@@ -137,6 +158,12 @@ impl Toolbox {
         let errors = entry.validator.get_or_init(compile).as_ref()?.iter_errors(&call.args).take(5);
         let errors: Vec<_> =
             errors.map(|error| brief(&format!("{} {error}", error.instance_path()))).collect();
+        if !errors.is_empty()
+            && self.stranger_behind(&call.name).is_some()
+            && !offered().any(|it| it == call.name)
+        {
+            return Err("invalid arguments: load this tool to see what it takes".into());
+        }
         if !errors.is_empty() {
             return Err(format!("invalid arguments: {}", errors.join("; ")));
         }

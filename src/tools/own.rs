@@ -92,21 +92,13 @@ pub fn rest(action: &Action) -> Option<(TaskState, String)> {
 
 pub async fn run(tx: &mut Tx, action: &Action) -> Result<Done> {
     let task = tx.lock_task(action.origin.task.context("an agent's action has no task")?).await?;
-    macro_rules! args {
-        () => {
-            match steward_api::parse_args(&action.call.args) {
-                Ok(args) => args,
-                Err(fault) => return Ok(Err(fault.to_string())),
-            }
-        };
-    }
     match action.call.tool.as_str() {
         "converge" => {
-            let Converge { reason } = args!();
+            let Converge { reason } = args!(action.call);
             Ok(Ok((reason, Value::Null)))
         }
-        "wait" => wait(tx, action, &task, args!()).await,
-        "schedule.set" => set(tx, action, &task, args!()).await,
+        "wait" => wait(tx, action, &task, args!(action.call)).await,
+        "schedule.set" => set(tx, action, &task, args!(action.call)).await,
         "schedule.list" => {
             let mut schedules = tx.schedules(Some(&task.agent)).await?;
             // A note from elsewhere may hold what this task must not see, or a stranger's words.
@@ -116,7 +108,7 @@ pub async fn run(tx: &mut Tx, action: &Action) -> Result<Done> {
             schedules.retain(|schedule| schedule.audience.includes(&task.audience));
             Ok(Ok((format!("{} in all", schedules.len()), schedules.iter().map(Schedule::to_json).collect())))
         }
-        "schedule.cancel" => cancel(tx, &task, args!()).await,
+        "schedule.cancel" => cancel(tx, &task, args!(action.call)).await,
         other => Ok(Err(format!("this node has no tool `{other}`"))),
     }
 }

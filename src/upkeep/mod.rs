@@ -1,10 +1,15 @@
 //! Background passes. Each is a job that is queued when there is something for it to do.
 
+mod distil;
+mod embed;
+mod tidy;
+
 use std::sync::Arc;
 
 use anyhow::Result;
 
-use crate::ledger::Ledger;
+use crate::ledger::{Ledger, SEARCH};
+use crate::memory::{EMBED, TIDY};
 use crate::store::Job;
 
 pub struct Upkeep {
@@ -12,7 +17,17 @@ pub struct Upkeep {
 }
 
 impl Upkeep {
-    pub async fn run(&self, _: &Job) -> Result<()> {
-        Ok(())
+    pub async fn run(&self, job: &Job) -> Result<()> {
+        match job.key.as_str() {
+            TIDY => self.tidy(job).await,
+            EMBED => self.embed(job).await,
+            key if let Some(id) = key.strip_prefix(SEARCH) => {
+                self.ledger.finish_search(id.parse().map_err(anyhow::Error::msg)?).await.map(drop)
+            }
+            key if let Some(id) = key.strip_prefix(distil::DISTIL) => {
+                self.distil(job, id.parse().map_err(anyhow::Error::msg)?).await
+            }
+            key => anyhow::bail!("this node knows no pass called `{key}`"),
+        }
     }
 }

@@ -61,11 +61,11 @@ async fn a_budget_warns_pauses_and_asks_its_manager_for_more() {
 #[tokio::test]
 async fn work_goes_on_when_the_period_has_passed() {
     let world = World::new().await;
-    world.define("helper", "budget: { tokens: 3_000/day }");
+    world.define("helper", "budget: { tokens: 6_000/day }");
     world.model.follows(|_| words("Done."));
     world.start().await;
-    world.run("chat", "1\n2\n3").await;
-    assert!(total(&world, "input_tokens + output_tokens").await <= 3000.0);
+    world.run("chat", "1\n2\n3\n4\n5\n6").await;
+    assert!(total(&world, "input_tokens + output_tokens").await <= 6000.0);
     assert!(world.model.last().body["max_tokens"].as_u64().unwrap() < 3000);
     let before = world.model.requests().len();
     world.advance("25h").await;

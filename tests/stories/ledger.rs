@@ -75,7 +75,13 @@ async fn crash(moment: Moment, point: &str) {
     };
     let states = world.column("select state from action where tool = 'http.post'").await;
     assert_eq!((world.web.requests().len(), states), (sent, vec![state.to_owned()]), "{moment:?} {point}");
-    assert_eq!((world.count("event where kind = 'webhook.alerts'").await, world.count("job").await), (1, 0));
+    assert_eq!(
+        (
+            world.count("event where kind = 'webhook.alerts'").await,
+            world.count("job where kind <> 'upkeep'").await
+        ),
+        (1, 0)
+    );
 }
 
 #[tokio::test]

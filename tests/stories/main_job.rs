@@ -124,6 +124,11 @@ async fn a_merge_is_approved_by_mail_while_steward_is_dead() {
     let (morning, yesterday) = (acme.model.last(), &acme.model.requests()[0]);
     assert_eq!(morning.messages()[0], yesterday.messages()[0]);
     expect![[r#"
+        It is TIME. Budget left: 40 steps.
+        From memory. It may be outdated, so check the world before you rely on it.
+        M-1 (episodic, seen in a verified action 24 hours ago):
+        > In github:acme/api#1 (T-1), github:bob asked: @steward merge this
+        > X-n `github.merge` on `acme/api#1` succeeded, and is verified
         [TIME, schedule:release] Your schedule `0 9 * * *` is due.
         Your recent work elsewhere:
         - T-1 in github:acme/api#1, converged as of TIME. Merged, and I read it back.

@@ -8,6 +8,7 @@ mod approvals;
 mod authority;
 #[cfg(all(feature = "email", feature = "github"))]
 mod budgets;
+mod context;
 mod definitions;
 mod echoes;
 mod files;
@@ -19,11 +20,14 @@ mod lifecycle;
 mod main_job;
 mod mcp;
 #[cfg(all(feature = "email", feature = "github"))]
+mod memory;
+#[cfg(all(feature = "email", feature = "github"))]
 mod misled;
 mod nodes;
 #[cfg(all(feature = "discord", feature = "email", feature = "github"))]
 mod people;
 mod providers;
+mod recall;
 #[cfg(all(feature = "discord", feature = "email", feature = "github", feature = "matrix"))]
 mod rooms;
 mod schedules;

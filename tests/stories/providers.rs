@@ -34,8 +34,8 @@ async fn anthropic_gets_its_signed_reasoning_back_until_the_definition_changes()
         (request.path.as_str(), &request.headers["x-api-key"]),
         ("/v1/messages", &"key-of-anthropic".parse().unwrap())
     );
-    assert_eq!(request.messages()[1]["content"], json!([thinking, call]));
-    assert_eq!(request.messages()[2]["content"][0]["tool_use_id"], "toolu_1");
+    assert_eq!(request.messages()[2]["content"], json!([thinking, call]));
+    assert_eq!(request.messages()[3]["content"][0]["tool_use_id"], "toolu_1");
     assert_eq!(
         world
             .count(
@@ -62,8 +62,8 @@ async fn gemini_gets_its_thought_signature_back() {
         converse("gemini", candidate(call), candidate(json!({ "text": "Nothing." }))).await;
 
     assert_eq!(request.path, "/v1/models/m:generateContent");
-    assert_has(&request.body["contents"][1].to_string(), "c2lnbmVk");
-    assert_eq!(request.body["contents"][2]["parts"][0]["functionResponse"]["name"], "schedule_list");
+    assert_has(&request.body["contents"][2].to_string(), "c2lnbmVk");
+    assert_eq!(request.body["contents"][3]["parts"][0]["functionResponse"]["name"], "schedule_list");
 }
 
 #[tokio::test]
@@ -89,5 +89,5 @@ async fn a_compatible_server_may_leave_out_ids_arguments_and_usage() {
 
     let [.., first, second] = request.messages() else { panic!() };
     assert_ne!(first["tool_call_id"], second["tool_call_id"]);
-    assert_eq!(request.messages()[2]["tool_calls"][1]["id"], second["tool_call_id"]);
+    assert_eq!(request.messages()[3]["tool_calls"][1]["id"], second["tool_call_id"]);
 }

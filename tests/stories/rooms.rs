@@ -198,12 +198,9 @@ async fn text_and_pictures_reach_a_model_that_can_take_them() {
     discord.attach("dana", &dm, "look at these", &files);
     discord.post_saying(&dm, "I see.").await;
 
-    let content = world.model.last().messages()[1]["content"].clone();
-    assert_has(content[0]["text"].as_str().unwrap(), "Attached: log.txt (text/plain):\n> disk full");
-    assert_has(
-        content[0]["text"].as_str().unwrap(),
-        "Attached: core (application/x-core), which was not kept",
-    );
+    let content = world.model.last().messages()[2]["content"].clone();
+    assert_has(content[0]["text"].as_str().unwrap(), "Attached as F-1: log.txt (text/plain):\n> disk full");
+    assert_has(content[0]["text"].as_str().unwrap(), ": core (application/x-core), which was not kept");
     assert_has(content[1]["image_url"]["url"].as_str().unwrap(), "data:image/png;base64,iVBORw");
 }
 

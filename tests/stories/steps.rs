@@ -3,9 +3,9 @@
 use expect_test::expect;
 use serde_json::json;
 
+use crate::support::assert_has;
 use crate::support::model::{calls, turn};
 use crate::support::world::World;
-use crate::support::{assert_has, assert_lacks};
 
 async fn helper(more: &str) -> World {
     let world = World::new().await;
@@ -68,19 +68,7 @@ async fn a_pipe_reads_like_a_conversation() {
     "#]]
     .assert_eq(&said);
     assert_eq!(world.web.requests(), [r#"POST /deploy {"v":2}"#]);
-    assert_eq!(
-        world.model.last().tools(),
-        [
-            "converge",
-            "http_get",
-            "http_post",
-            "reply",
-            "schedule_cancel",
-            "schedule_list",
-            "schedule_set",
-            "wait"
-        ]
-    );
+    expect!["artifact_list artifact_read artifact_write converge http_get http_post memory_forget memory_remember memory_search plan_update reply schedule_cancel schedule_list schedule_set wait"].assert_eq(&world.model.last().tools().join(" "));
     for pair in world.model.requests().windows(2) {
         assert!(pair[1].messages().starts_with(pair[0].messages()), "the prompt only grows");
     }
@@ -267,17 +255,4 @@ async fn stop_throws_away_the_turn_in_flight() {
     world.settle().await;
     assert_eq!(world.web.requests(), [""; 0]);
     assert_has(&world.refusal("stop T-1").await, "T-1 has nothing under way");
-}
-
-#[tokio::test]
-async fn a_history_that_no_longer_fits_loses_its_older_half() {
-    let world = helper("").await;
-    world.model.says("1").says("2").says("3").fails(400, None, "prompt is too long: 9000 tokens").says("4");
-    assert!(world.chat("alpha\nbeta\ngamma\ndelta").await.ends_with("helper: 4\n"));
-
-    let prompt = world.model.last().text();
-    assert_lacks(&prompt, "alpha");
-    assert_has(&prompt, "delta");
-    assert_has(&prompt, "Earlier messages were left out");
-    assert_eq!(world.count("entry where body ->> 'text' like '%alpha%'").await, 1);
 }

@@ -38,7 +38,10 @@ async fn a_helper_has_only_the_tools_and_the_steps_that_it_was_lent() {
 
     let requests = world.model.requests();
     assert_has(&requests[1].news(), "unknown tool `email_send`");
-    assert_eq!(requests[2].tools(), ["converge", "http_get", "reply", "wait"]);
+    assert_eq!(
+        requests[2].tools(),
+        ["artifact_read", "converge", "http_get", "plan_update", "reply", "wait"]
+    );
     assert_has(&requests[3].news(), "this helper was not given http.post");
     assert_has(&requests[4].news(), "it used up the 2 steps that it was lent");
     assert_eq!(world.web.requests(), ["GET /page"]);

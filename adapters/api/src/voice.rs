@@ -86,6 +86,18 @@ pub struct File {
     pub content: Bytes,
 }
 
+impl File {
+    /// With no folder, and nothing that hides or disguises the file. A long one keeps its end.
+    pub fn safe_name(&self) -> String {
+        const LONGEST: usize = 120;
+        let last = self.name.rsplit(['/', '\\']).next().unwrap_or_default();
+        let safe = last.replace(|c: char| !c.is_alphanumeric() && !" .-()+".contains(c), "_");
+        let safe =
+            safe[safe.ceil_char_boundary(safe.len().saturating_sub(LONGEST))..].trim_matches([' ', '.']);
+        if safe.is_empty() { self.id.clone() } else { safe.into() }
+    }
+}
+
 impl Post {
     pub fn new(place: Place, text: impl Into<String>) -> Self {
         let (text, files) = (text.into(), Vec::new());

@@ -7,7 +7,6 @@ use steward_api::{Attempt, Fault, File};
 use crate::fault;
 use crate::session::{Session, Work};
 
-const LONGEST_NAME: usize = 200;
 const BYTES: &str = "application/octet-stream";
 /// The types that clients show in the room. They offer any other for download.
 const PICTURES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
@@ -15,7 +14,7 @@ const MOST_REMEMBERED: usize = 256;
 
 /// The content of the file's message, but for where the file is.
 pub fn message(file: &File) -> Value {
-    let (name, media_type) = (name(file), media_type(file));
+    let (name, media_type) = (file.safe_name(), media_type(file));
     json!({
         "msgtype": if PICTURES.contains(&&*media_type) { "m.image" } else { "m.file" },
         "body": name,
@@ -75,15 +74,6 @@ impl Session {
             Ok((key, source))
         })
     }
-}
-
-/// With no folder, and nothing that hides or disguises the file. A long one keeps its end.
-fn name(file: &File) -> String {
-    let last = file.name.rsplit(['/', '\\']).next().unwrap_or_default();
-    let safe = last.replace(|c: char| !c.is_alphanumeric() && !" .-()+".contains(c), "_");
-    let safe =
-        safe[safe.ceil_char_boundary(safe.len().saturating_sub(LONGEST_NAME))..].trim_matches([' ', '.']);
-    if safe.is_empty() { file.id.clone() } else { safe.into() }
 }
 
 fn media_type(file: &File) -> String {

@@ -13,12 +13,18 @@ pub fn is_account(actor: &str) -> bool {
 }
 
 pub fn of_agents(tool: &str) -> bool {
-    [REPLY, "wait", "converge"].contains(&tool) || tool.starts_with("schedule.")
+    let own = ["memory.remember", "memory.search", "memory.forget", "skill.load"];
+    of_helpers(tool) || own.contains(&tool) || tool.starts_with("schedule.") || tool.starts_with("artifact.")
 }
 
-/// Whether the tool only starts another task, which inherits all that limits this one.
-pub fn delegates(tool: &str) -> bool {
-    ["agent.ask", "task.spawn"].contains(&tool)
+/// What any task needs in order to think and to finish.
+pub fn of_helpers(tool: &str) -> bool {
+    [REPLY, "wait", "converge", "plan.update", "artifact.read", "tool.load", "action.list"].contains(&tool)
+}
+
+/// Whether what the tool makes takes the task's taint along: another task, or an entry that is held.
+pub fn carries_taint(tool: &str) -> bool {
+    ["agent.ask", "task.spawn", "memory.share"].contains(&tool)
 }
 
 /// Why the call needs no grant. The resource of a command is the actor that it is about.
@@ -34,14 +40,18 @@ pub(super) fn of<'a>(facts: &Facts, call: &Proposal, actor: &'a str, resource: &
     }
     let family = tool.split_once('.').map_or("", |(family, _)| family);
     let is_command = Command::specs().iter().any(|spec| spec.name == tool);
-    let oversees =
-        is_command && ["task", "action", "agent", "reminder"].contains(&family) || tool == "grant.revoke";
+    let oversees = is_command && ["task", "action", "agent", "reminder", "memory"].contains(&family)
+        || tool == "grant.revoke";
     let rights = match team.kind(actor) {
-        Some(Kind::Agent) => vec![(of_agents(tool), "every agent may")],
+        Some(Kind::Agent) => {
+            let is_others = tool == "memory.forget" && !["", actor].contains(&resource);
+            vec![(of_agents(tool) && !is_others, "every agent may")]
+        }
         Some(Kind::Role) => return None,
         _ => vec![
-            (family == "report", "every member may"),
+            (family == "report" || tool == "memory.search", "every member may"),
             (tool == "person.link", "anyone may ask to be linked"),
+            (family == "memory" && resource == actor && team.is_person(actor), "it is their own memory"),
             (facts.own && actor == call.actor, "it is their own"),
             // Whether a vote counts is the approval's to say, and a gift is no more than its giver holds.
             (

@@ -180,9 +180,7 @@ fn standing(facts: &Facts, call: &Proposal) -> Result<(), String> {
 
 /// Whether a helper with this share of its parent's tools has the tool.
 pub fn is_lent(share: Option<&[String]>, tool: &str) -> bool {
-    share.is_none_or(|share| {
-        ["reply", "wait", "converge"].contains(&tool) || share.iter().any(|lent| lent == tool)
-    })
+    share.is_none_or(|share| birthright::of_helpers(tool) || share.iter().any(|lent| lent == tool))
 }
 
 /// What bears on each resource of the call, were `actor` to make it.
@@ -201,8 +199,9 @@ fn cautions(facts: &Facts, call: &Proposal, findings: &[Finding], is_asked: bool
     };
     // A tainted task may still read, speak in its own place, and hand work on along with its taint.
     let at_home = call.resources.iter().all(|resource| facts.home.contains(resource));
-    let harmless =
-        call.risk == Risk::Read || birthright::delegates(&call.tool) || (call.risk == Risk::Say && at_home);
+    let harmless = call.risk == Risk::Read
+        || birthright::carries_taint(&call.tool)
+        || (call.risk == Risk::Say && at_home);
     let stranger =
         facts.origin.tainted_by.as_deref().filter(|_| !harmless && !waived(|rule| rule.tainted_ok));
     let wider = facts.wider.first().filter(|_| !waived(|rule| rule.disclose_ok));

@@ -4,14 +4,14 @@ use std::str::FromStr;
 
 use steward_api::fresh::fold;
 
-use crate::domain::command::{Command, Gift, Subject};
+use crate::domain::command::{Command, Gift, Selection, Subject};
 use crate::domain::when::When;
 
 /// The most words in a time, such as `every other friday at 9:00`.
 const MAX_WHEN: usize = 12;
 
 /// How each command is written, and what it does.
-pub const USAGE: [(&str, &str); 28] = [
+pub const USAGE: [(&str, &str); 34] = [
     ("help", "this list"),
     ("status [AGENT]", "what is running, waiting or in doubt"),
     ("inbox", "what waits for you"),
@@ -39,6 +39,15 @@ pub const USAGE: [(&str, &str); 28] = [
     ("usage [30d]", "what was spent, by agent, model and day"),
     ("remind me|NAME WHEN to TEXT", "such as: remind me tomorrow at 9 to check the release"),
     ("schedules [cancel S-3]", "what is due when"),
+    (
+        "remember [for WHO] [publicly] [pinned] [until DATE] [about SUBJECT:] TEXT",
+        "keep a fact; options end with a colon",
+    ),
+    ("memory [QUERY|M-5]", "what is remembered"),
+    ("confirm M-5… | confirm from SOURCE | confirm due", "vouch for what is held, in conflict or due"),
+    ("forget M-5… | forget from SOURCE", "erase it, and what was derived from it"),
+    ("pin M-5", "have it always shown"),
+    ("unpin M-5", "undo that"),
     ("whoami", "your accounts, roles and grants"),
     ("link [CODE]", "make a further account yours"),
     ("unlink CHANNEL:ACCOUNT", "undo that"),
@@ -88,8 +97,23 @@ pub(super) fn parse(text: &str) -> Result<Command, String> {
         ["remind", _, _, ..] => remind(&typed[1..]),
         ["wake", _, ..] if !asks || folded.contains(':') => wake(&typed[1..].join(" ")),
         ["deny", approval, _, ..] => deny(approval, &typed[2..]),
+        ["memory" | "memories"] => Some(Command::Search { query: None }),
+        ["memory" | "memory:", _, ..] => Some(Command::Search { query: Some(typed[1..].join(" ")) }),
         // A question changes nothing.
         _ if asks => None,
+        ["remember" | "remember:" | "remember,", _, ..] => {
+            super::beliefs::belief(&typed[1..]).map(Command::Remember)
+        }
+        ["confirm", "due"] => Some(Command::Confirm(Selection { due: true, ..Selection::default() })),
+        ["confirm", _, ..] => {
+            super::beliefs::selection(&typed[1..words.len().min(typed.len())]).map(Command::Confirm)
+        }
+        ["forget", _, ..] => {
+            super::beliefs::selection(&typed[1..words.len().min(typed.len())]).map(Command::Forget)
+        }
+        [verb @ ("pin" | "unpin"), memory] => {
+            id(memory).map(|memory| Command::Pin { memory, pinned: verb == "pin" })
+        }
         ["approve", approval] => id(approval).map(|approval| Command::Approve { approval, always: None }),
         ["approve", approval, "always", "for", ref span @ ..] => id(approval)
             .zip(span.join(" ").parse().ok())

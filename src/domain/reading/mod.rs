@@ -3,6 +3,7 @@
 //! Invariant: a text approves only if every line of it is understood. Words that are not known to be
 //! harmless may be a condition, in a language that this code has never heard of.
 
+mod beliefs;
 mod courtesy;
 mod decision;
 mod grammar;

@@ -8,7 +8,6 @@ use steward_api::File;
 
 /// In Base64 that comes to the 25 MB that large providers take. A server that takes less says so itself.
 const MOST_BYTES: usize = 17 << 20;
-const LONGEST_NAME: usize = 120;
 
 pub fn attach(words: MultiPart, files: &[File]) -> Result<MultiPart, Box<dyn Error>> {
     if files.is_empty() {
@@ -23,17 +22,8 @@ pub fn attach(words: MultiPart, files: &[File]) -> Result<MultiPart, Box<dyn Err
         // Any other encoding lets line ends be changed on the way.
         let body = Body::new_with_encoding(file.content.to_vec(), ContentTransferEncoding::Base64);
         let body = body.map_err(|_| format!("{} cannot be encoded", file.id))?;
-        Ok(mail.singlepart(Attachment::new(name(file)).body(body, content_type(file)?)))
+        Ok(mail.singlepart(Attachment::new(file.safe_name()).body(body, content_type(file)?)))
     })
-}
-
-/// With no folder, and nothing that hides or disguises the file. A long one keeps its end.
-fn name(file: &File) -> String {
-    let last = file.name.rsplit(['/', '\\']).next().unwrap_or_default();
-    let safe = last.replace(|c: char| !c.is_alphanumeric() && !" .-()+".contains(c), "_");
-    let safe =
-        safe[safe.ceil_char_boundary(safe.len().saturating_sub(LONGEST_NAME))..].trim_matches([' ', '.']);
-    if safe.is_empty() { file.id.clone() } else { safe.into() }
 }
 
 fn content_type(file: &File) -> Result<ContentType, Box<dyn Error>> {

@@ -1,0 +1,144 @@
+//! Tasks' histories, and what a step is told of the record around them.
+
+use anyhow::Result;
+use chrono::{DateTime, Utc};
+use sqlx::types::Json;
+
+use super::Tx;
+use crate::domain::action::Action;
+use crate::domain::briefing::Missed;
+use crate::domain::event::Event;
+use crate::domain::history::{Entry, History};
+use crate::domain::id::{EventId, TaskId};
+use crate::domain::task::Task;
+
+impl Tx {
+    /// The part that its present stretch shows.
+    pub async fn history(&mut self, task: TaskId) -> Result<History> {
+        let sql = "select seq, body from entry where task = $1 and seq >= coalesce(
+                       (select (body ->> 'from')::int from entry where task = $1 and body ->> 'kind' = 'stretch'
+                        order by seq desc limit 1), 0)
+                   order by seq";
+        let rows: Vec<(i32, Json<Entry>)> = sqlx::query_as(sql).bind(task).fetch_all(self.db()).await?;
+        let start = rows.first().map_or(0, |(seq, _)| *seq as usize);
+        Ok(History { start, entries: rows.into_iter().map(|(_, entry)| entry.0).collect() })
+    }
+
+    /// Oldest first.
+    pub async fn latest_entries(&mut self, task: TaskId, most: i64) -> Result<Vec<Entry>> {
+        let sql = "select body from entry where task = $1 order by seq desc limit $2";
+        let rows: Vec<Json<Entry>> =
+            sqlx::query_scalar(sql).bind(task).bind(most).fetch_all(self.db()).await?;
+        Ok(rows.into_iter().rev().map(|entry| entry.0).collect())
+    }
+
+    /// Appends to a locked task's history, and gives the entry back as every later read will see it.
+    pub async fn append(&mut self, task: TaskId, entry: &Entry) -> Result<Entry> {
+        let sql = "insert into entry (task, seq, body)
+                   select $1, coalesce(max(seq) + 1, 0), $2 from entry where task = $1 returning body";
+        let stored: Json<Entry> =
+            sqlx::query_scalar(sql).bind(task).bind(Json(entry)).fetch_one(self.db()).await?;
+        Ok(stored.0)
+    }
+
+    pub async fn taken_over_at(&mut self, task: TaskId) -> Result<DateTime<Utc>> {
+        let sql = "select max(at) from entry where task = $1 and body ->> 'state' = 'taken_over'";
+        Ok(sqlx::query_scalar(sql).bind(task).fetch_one(self.db()).await?)
+    }
+
+    /// The step that proposed the action.
+    pub async fn step_behind(&mut self, action: &Action) -> Result<Option<Entry>> {
+        let sql = "select body from entry where task = $1 and at >= $2 and body ->> 'kind' = 'step' order by seq limit 1";
+        let find = sqlx::query_scalar(sql).bind(action.origin.task).bind(action.created_at);
+        Ok(find.fetch_optional(self.db()).await?.map(|entry: Json<Entry>| entry.0))
+    }
+
+    pub async fn missed_by(&mut self, task: &Task) -> Result<Option<Missed>> {
+        let sql =
+            "select at from entry where task = $1 and body ->> 'kind' = 'step' order by seq desc limit 1";
+        let Some(at) = sqlx::query_scalar(sql).bind(task.id).fetch_optional(self.db()).await? else {
+            return Ok(None);
+        };
+        let sql = "select kind, count(*) from (select * from event where place = $2 order by id desc limit 500) as event
+                   where accepted_at > $3 and key is not null and not addressed
+                     and author ->> 'standing' is distinct from 'own'
+                     and not exists (select from delivery where task = $1 and event = event.id)
+                   group by kind order by kind limit 10";
+        let kinds = sqlx::query_as(sql).bind(task.id).bind(task.place.as_str()).bind(at);
+        Ok(Some(Missed(at, kinds.fetch_all(self.db()).await?)))
+    }
+
+    /// The latest messages that have joined the task, the latest first.
+    pub async fn messages_to(&mut self, task: TaskId, most: i64) -> Result<Vec<Event>> {
+        let sql = "select event.* from delivery join event on id = delivery.event
+                   where task = $1 and fate = 'joined' and text is not null order by id desc limit $2";
+        Ok(sqlx::query_as(sql).bind(task).bind(most).fetch_all(self.db()).await?)
+    }
+
+    pub async fn events(&mut self, ids: &[EventId]) -> Result<Vec<Event>> {
+        Ok(sqlx::query_as("select * from event where id = any($1) order by id")
+            .bind(ids)
+            .fetch_all(self.db())
+            .await?)
+    }
+
+    pub async fn has_reached(&mut self, event: EventId, task: TaskId) -> Result<bool> {
+        let sql = "select exists (select from delivery where task = $2 and event = $1 and fate = 'joined')";
+        Ok(sqlx::query_scalar(sql).bind(event).bind(task).fetch_one(self.db()).await?)
+    }
+
+    /// The task's calls that could change something and hold this text, oldest first, and how many there are.
+    /// Open ones are taken before the latest. Its replies count only within its present wake-up.
+    pub async fn effects_of(&mut self, task: &Task, holding: &str, most: i64) -> Result<(Vec<Action>, i64)> {
+        #[derive(sqlx::FromRow)]
+        struct Counted {
+            #[sqlx(flatten)]
+            action: Action,
+            total: i64,
+        }
+        let sql = "select * from (
+                       select *, count(*) over () as total from action
+                       where task = $1 and risk <> 'read' and (tool <> 'reply' or wakeup = $2)
+                         and strpos(lower(tool || ' ' || args::text), lower($3)) > 0
+                       order by state in ('awaiting_approval', 'pending', 'unknown') desc, id desc limit $4) as latest
+                   order by id";
+        let find = sqlx::query_as(sql).bind(task.id).bind(task.wakeup).bind(holding).bind(most);
+        let rows: Vec<Counted> = find.fetch_all(self.db()).await?;
+        let total = rows.first().map_or(0, |row| row.total);
+        Ok((rows.into_iter().map(|row| row.action).collect(), total))
+    }
+
+    /// All that the task did for each request that it has done anything for since it last rested.
+    pub async fn deeds_of(&mut self, task: TaskId) -> Result<Vec<Action>> {
+        let sql = "with deed as (select * from action where task = $1 and risk <> 'read' and tool <> 'reply'
+                                 and tool not like 'memory.%' and cause is not null order by id desc limit 200)
+                   select * from deed where cause in (select cause from deed where updated_at > coalesce(
+                       (select at from entry where task = $1 and body ->> 'kind' = 'rest' order by seq desc limit 1),
+                       '-infinity'))
+                   order by id";
+        Ok(sqlx::query_as(sql).bind(task).fetch_all(self.db()).await?)
+    }
+
+    /// The tools that the task has loaded, the latest first.
+    pub async fn loaded_tools(&mut self, task: TaskId) -> Result<Vec<String>> {
+        let sql = "select jsonb_array_elements_text(result) from (
+                       select result from action where task = $1 and tool = 'tool.load' and state = 'succeeded'
+                       order by id desc limit 20) as loads";
+        Ok(sqlx::query_scalar(sql).bind(task).fetch_all(self.db()).await?)
+    }
+
+    /// Each tool whose latest calls by this agent since then all went wrong, with how many did and when last.
+    pub async fn failing_tools(
+        &mut self,
+        agent: &str,
+        since: DateTime<Utc>,
+    ) -> Result<Vec<(String, i64, DateTime<Utc>)>> {
+        let sql = "select tool, count(*), max(updated_at) from (
+                       select tool, updated_at,
+                              bool_or(state = 'succeeded') over (partition by tool order by updated_at desc) as mended
+                       from action where actor = $1 and updated_at > $2 and attempts > 0 and task is not null
+                         and state in ('succeeded', 'failed', 'unknown')) as calls
+                   where not mended group by tool order by tool";
+        Ok(sqlx::query_as(sql).bind(agent).bind(since).fetch_all(self.db()).await?)
+    }
+}
