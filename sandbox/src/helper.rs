@@ -9,9 +9,12 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
 use std::thread;
 
+use rustix::mount::{MountFlags, MountPropagationFlags, mount_bind, mount_change, mount_remount};
 use rustix::process::{self, DumpableBehavior, Pid, Resource, Rlimit, Signal, WaitOptions};
+use rustix::thread::UnshareFlags;
 
 const TETHER: &str = "--tether-to";
+const SHIELD: &str = "--shield-devices-and-tether-to";
 const INIT: &str = "--sandbox-init";
 /// Where a sandbox has this program, and the proxy's socket if it has a network.
 pub const PROGRAM: &str = "/run/steward";
@@ -24,6 +27,11 @@ pub fn helper() -> Option<ExitCode> {
     let args: Vec<_> = std::env::args_os().skip(1).collect();
     let played = match &args[..] {
         [part, node, program, args @ ..] if part == TETHER => tether(node, program, args),
+        [part, node, program, args @ ..] if part == SHIELD => shield_devices()
+            .map_err(|error| {
+                io::Error::other(format!("cannot keep devices from root ({error}); run as another user"))
+            })
+            .and_then(|()| tether(node, program, args)),
         [part, file_size, processes, program, args @ ..] if part == INIT => {
             init(file_size, processes, program, args)
         }
@@ -37,8 +45,18 @@ pub fn helper() -> Option<ExitCode> {
 
 /// A command with an empty environment, which is killed when the thread that starts it ends.
 pub fn tethered(program: impl AsRef<OsStr>) -> Command {
+    playing(TETHER, program.as_ref())
+}
+
+/// As [`tethered`], for root. A sandbox is given the machine's own `/dev/null` and the like, whose owner could
+/// change their mode for everyone. This command has them mounted read-only, which leaves them usable.
+pub fn shielding_devices(program: impl AsRef<OsStr>) -> Command {
+    playing(SHIELD, program.as_ref())
+}
+
+fn playing(part: &str, program: &OsStr) -> Command {
     let mut command = Command::new("/proc/self/exe");
-    command.env_clear().process_group(0).arg(TETHER).arg(std::process::id().to_string()).arg(program);
+    command.env_clear().process_group(0).arg(part).arg(std::process::id().to_string()).arg(program);
     command
 }
 
@@ -55,6 +73,21 @@ fn tether(node: &OsStr, program: &OsStr, args: &[OsString]) -> io::Result<ExitCo
     // Should the machine run out of memory, the kernel picks this before the node or the database.
     std::fs::write("/proc/self/oom_score_adj", "1000")?;
     Err(cannot_start(program, Command::new(program).args(args).exec()))
+}
+
+fn shield_devices() -> io::Result<()> {
+    #[expect(deprecated, reason = "it is unsound only for the table of open files")]
+    rustix::thread::unshare(UnshareFlags::NEWNS)?;
+    mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
+    for device in ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"] {
+        mount_bind(device, device)?;
+        mount_remount(
+            device,
+            MountFlags::BIND | MountFlags::RDONLY | MountFlags::NOSUID | MountFlags::NOEXEC,
+            "",
+        )?;
+    }
+    Ok(())
 }
 
 /// When this process ends, all others in the sandbox end with it.

@@ -12,7 +12,10 @@ use std::sync::{OnceLock, mpsc};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
+use rustix::process::{
+    Pid, PidfdFlags, Signal, getpriority_process, kill_process_group, pidfd_open, pidfd_send_signal,
+    setpriority_process,
+};
 use tokio_util::sync::CancellationToken;
 
 use crate::folder::walk;
@@ -83,7 +86,7 @@ impl Watch {
                     pause = DISK_TICK.max(started.elapsed() * 5);
                 }
             });
-            let ending = self.follow(&mut child, breach);
+            let ending = with_priority(|| self.follow(&mut child, breach));
             drop(running);
             let output = output.join().map_err(|_| io::Error::other("its output could not be read"))??;
             Ok((breach.get().copied().unwrap_or(ending?), output))
@@ -96,14 +99,11 @@ impl Watch {
             if let Some(status) = child.try_wait()? {
                 return Ok(Ending::Exited(status.code().unwrap_or(128 + status.signal().unwrap_or(0))));
             }
-            let processes = descendants(child.id(), self.limits.processes as usize * 2 + 16);
-            let usage = self.backend.usage(&processes, self.limits.memory);
             let ending = match breach.get() {
                 Some(ending) => *ending,
                 None if self.stop.is_cancelled() => Ending::Stopped,
                 None if started.elapsed() > self.limits.time => Ending::Time,
-                None if usage.processes > self.limits.processes => Ending::Processes,
-                None if usage.memory > self.limits.memory => Ending::Memory,
+                None if let Some(excess) = self.excess(child) => excess,
                 None => {
                     thread::sleep(TICK);
                     continue;
@@ -112,6 +112,29 @@ impl Watch {
             return kill(child).map(|()| ending);
         }
     }
+
+    fn excess(&self, child: &Child) -> Option<Ending> {
+        // Far too many need no closer look, for which they would leave no time.
+        let flood = self.limits.processes as usize + 16;
+        let processes = descendants(child.id(), flood);
+        match (processes.len() < flood).then(|| self.backend.usage(&processes, self.limits.memory)) {
+            Some(usage) if usage.memory > self.limits.memory => Some(Ending::Memory),
+            Some(usage) if usage.processes <= self.limits.processes => None,
+            _ => Some(Ending::Processes),
+        }
+    }
+}
+
+/// The kernel does not limit root's processes, so root's watch must get its turn however many there are.
+/// For other users this changes nothing.
+fn with_priority<T>(watch: impl FnOnce() -> T) -> T {
+    let usual = getpriority_process(None).ok().filter(|_| setpriority_process(None, -20).is_ok());
+    let outcome = watch();
+    if let Some(usual) = usual {
+        // Lowering a priority is always allowed.
+        let _ = setpriority_process(None, usual);
+    }
+    outcome
 }
 
 /// The first processes beneath the child are those of its namespaces, which take all others with them.
@@ -123,7 +146,8 @@ fn kill(child: &mut Child) -> io::Result<()> {
         // It may have ended by itself.
         let _ = pidfd_send_signal(handle, Signal::KILL);
     }
-    child.kill()?;
+    // One that was started a moment ago is still in the child's group.
+    kill_process_group(Pid::from_child(child), Signal::KILL)?;
     child.wait()?;
     let lives =
         |it: &Process| fs::read(it.path("stat")).is_ok_and(|stat| !stat.windows(4).any(|it| it == b") Z "));
@@ -137,7 +161,7 @@ fn kill(child: &mut Child) -> io::Result<()> {
 /// Nearest first, and no more than `most`.
 fn descendants(ancestor: u32, most: usize) -> Vec<Process> {
     let (mut family, mut next) = (vec![Process { id: ancestor, threads: 0 }], 0);
-    while next < family.len().min(most + 1) {
+    while next < family.len() && family.len() <= most {
         for thread in fs::read_dir(family[next].path("task")).into_iter().flatten().flatten() {
             family[next].threads += 1;
             let children = fs::read_to_string(thread.path().join("children")).unwrap_or_default();

@@ -1,7 +1,4 @@
 //! A real git remote for a test's [`GitHub`]: git's own HTTP back end, behind a check for Steward's token.
-//!
-//! The emulator keeps a history of its own. So a branch that is made here is made there too, with another
-//! commit, and each pull request that is opened there gets its `refs/pull/N/head` here.
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -11,13 +8,11 @@ use axum::body::{Body, Bytes};
 use axum::extract::{DefaultBodyLimit, State};
 use axum::http::{HeaderMap, Method, Response, Uri};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::io::AsyncWriteExt;
 
+use super::Served;
 use super::github::GitHub;
-use super::world::http;
-use super::{Served, server, unique};
 
 pub struct Git {
     remote: Arc<Remote>,
@@ -27,8 +22,6 @@ pub struct Git {
 struct Remote {
     dir: TempDir,
     repo: String,
-    /// The repository in the emulator.
-    api: String,
     notes: Mutex<Notes>,
 }
 
@@ -37,51 +30,26 @@ struct Notes {
     tokens: Vec<String>,
     pushes: usize,
     withholds: bool,
+    drops: bool,
 }
 
 impl Git {
-    /// With these files on `main`. One that starts with `#!` can be run.
+    /// With these files on `main`. From now on GitHub's commits are the ones here.
     pub async fn start(github: &GitHub, files: &[(&str, &str)]) -> Self {
-        let (repo, api) =
-            (github.repo().to_owned(), format!("{}/repos/{}", server("GITHUB_EMULATOR"), github.repo()));
-        let remote = Arc::new(Remote { dir: TempDir::new().unwrap(), repo, api, notes: Mutex::default() });
-        git(remote.dir.path(), &["init", "--bare", "--initial-branch=main", remote.path().to_str().unwrap()]);
-        let routes = axum::Router::new().fallback(serve).layer(DefaultBodyLimit::disable());
-        let this = Self { served: Served::start(routes.with_state(remote.clone())).await, remote };
-        this.commit("main", files).await;
-        this
+        let remote =
+            Remote { dir: TempDir::new().unwrap(), repo: github.repo().into(), notes: Mutex::default() };
+        std::fs::create_dir_all(remote.path()).unwrap();
+        github.keep_code_in(&remote.path()).await;
+        let files: Vec<_> = files.iter().map(|(path, text)| (*path, text.as_bytes())).collect();
+        github.commit("bob", "main", &files).await;
+        let (remote, routes) =
+            (Arc::new(remote), axum::Router::new().fallback(serve).layer(DefaultBodyLimit::disable()));
+        Self { served: Served::start(routes.with_state(remote.clone())).await, remote }
     }
 
     /// The line that points a `[github]` section here.
     pub fn config(&self) -> String {
         format!("git_url = {:?}\n", self.served.url)
-    }
-
-    /// Has a person commit these files to a branch, which starts from `main` if it is new. Gives the commit.
-    pub async fn commit(&self, branch: &str, files: &[(&str, &str)]) -> String {
-        let clone = TempDir::new().unwrap();
-        let (dir, is_new) = (clone.path(), self.tip(branch).is_none());
-        git(dir, &["clone", self.remote.path().to_str().unwrap(), "."]);
-        if !is_new {
-            git(dir, &["checkout", branch]);
-        }
-        for (path, text) in files {
-            std::fs::create_dir_all(dir.join(path).parent().unwrap()).unwrap();
-            std::fs::write(dir.join(path), text).unwrap();
-            git(dir, &["add", if text.starts_with("#!") { "--chmod=+x" } else { "--" }, path]);
-        }
-        git(dir, &["commit", "--allow-empty", "--message", &format!("Change {branch}")]);
-        git(dir, &["push", "origin", &format!("HEAD:refs/heads/{branch}")]);
-        self.remote.share_branches().await;
-        self.tip(branch).unwrap()
-    }
-
-    /// Opens a pull request into `main` from a new branch with these files. Gives its number.
-    pub async fn open_pull(&self, github: &GitHub, login: &str, files: &[(&str, &str)]) -> u64 {
-        let branch = unique("topic");
-        self.commit(&branch, files).await;
-        let pull = json!({ "title": "A change", "head": branch, "base": "main" });
-        github.api(login, "POST", "/pulls", pull).await["number"].as_u64().unwrap()
     }
 
     pub fn tip(&self, branch: &str) -> Option<String> {
@@ -104,6 +72,11 @@ impl Git {
         self.remote.notes.lock().unwrap().pushes
     }
 
+    /// The next push has no effect, and is answered with an error that does not say so.
+    pub fn drop_next_push(&self) {
+        self.remote.notes.lock().unwrap().drops = true;
+    }
+
     /// The next push takes effect, and is never answered.
     pub fn withhold_answer(&self) {
         self.remote.notes.lock().unwrap().withholds = true;
@@ -113,37 +86,6 @@ impl Git {
 impl Remote {
     fn path(&self) -> PathBuf {
         self.dir.path().join(format!("{}.git", self.repo))
-    }
-
-    async fn api(&self, method: Method, path: &str, body: Option<Value>) -> Value {
-        let request = http()
-            .request(method, format!("{}{path}", self.api))
-            .bearer_auth(format!("bob-{}", rand::random::<u8>()));
-        let request = body.iter().fold(request, |request, body| request.json(body));
-        request.send().await.unwrap().json().await.unwrap()
-    }
-
-    async fn share_branches(&self) {
-        let head = async |branch: &str| {
-            self.api(Method::GET, &format!("/git/ref/heads/{branch}"), None).await["object"]["sha"].take()
-        };
-        for branch in
-            git(&self.path(), &["for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads"]).lines()
-        {
-            if branch != "main" && head(branch).await.is_null() {
-                let start = json!({ "ref": format!("refs/heads/{branch}"), "sha": head("main").await });
-                self.api(Method::POST, "/git/refs", Some(start)).await;
-                let file = json!({ "branch": branch, "message": branch, "content": "SGVsbG8K" });
-                self.api(Method::PUT, &format!("/contents/{}", unique("change")), Some(file)).await;
-            }
-        }
-    }
-
-    async fn share_pulls(&self) {
-        for pull in self.api(Method::GET, "/pulls", None).await.as_array().unwrap() {
-            let branch = format!("refs/heads/{}", pull["head"]["ref"].as_str().unwrap());
-            git(&self.path(), &["symbolic-ref", &format!("refs/pull/{}/head", pull["number"]), &branch]);
-        }
     }
 }
 
@@ -161,8 +103,9 @@ async fn serve(
         return Response::builder().status(401).body(Body::empty()).unwrap();
     };
     remote.notes.lock().unwrap().tokens.push(token.into());
-    if String::from_utf8_lossy(&body).contains("refs/pull/") || header("content-encoding") == "gzip" {
-        remote.share_pulls().await;
+    let is_push = uri.path().ends_with("/git-receive-pack");
+    if is_push && std::mem::take(&mut remote.notes.lock().unwrap().drops) {
+        return Response::builder().status(502).body(Body::empty()).unwrap();
     }
 
     let mut backend = tokio::process::Command::from(command(remote.dir.path()));
@@ -179,8 +122,7 @@ async fn serve(
     let mut backend = backend.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     backend.stdin.take().unwrap().write_all(&body).await.ok();
     let output = backend.wait_with_output().await.unwrap().stdout;
-    if uri.path().ends_with("/git-receive-pack") {
-        remote.share_branches().await;
+    if is_push {
         let withholds = {
             let mut notes = remote.notes.lock().unwrap();
             notes.pushes += 1;
@@ -203,12 +145,7 @@ async fn serve(
 fn command(dir: &Path) -> Command {
     let mut command = Command::new("git");
     command.current_dir(dir).env_clear().env("PATH", std::env::var_os("PATH").unwrap());
-    command.env("GIT_CONFIG_NOSYSTEM", "1").args([
-        "-c",
-        "user.name=bob",
-        "-c",
-        "user.email=bob@acme.example",
-    ]);
+    command.env("GIT_CONFIG_NOSYSTEM", "1");
     command
 }
 

@@ -3,12 +3,15 @@
 use std::path::Path;
 use std::process::Command;
 
+use rustix::process::geteuid;
+
 use super::{HOST_NAME, Plan};
+use crate::helper::shielding_devices;
 use crate::watch::{Process, Usage};
 use crate::{WORKSPACE, tethered};
 
 pub fn command(program: &Path, plan: &Plan) -> Command {
-    let mut command = tethered(program);
+    let mut command = if geteuid().is_root() { shielding_devices(program) } else { tethered(program) };
     command
         .args(["--unshare-all", "--unshare-user", "--disable-userns", "--cap-drop", "ALL"])
         .args(["--die-with-parent", "--new-session", "--as-pid-1", "--uid", "0", "--gid", "0"])
@@ -19,8 +22,11 @@ pub fn command(program: &Path, plan: &Plan) -> Command {
     for (name, value) in &plan.variables {
         command.args(["--setenv", name, value]);
     }
-    // These two are memory that no limit would count.
-    command.args(["--remount-ro", "/dev", "--remount-ro", "/", "--"]).args(&plan.args);
+    // Two of these are memory that no limit would count, and parts of the third are the whole machine's.
+    for folder in ["/", "/dev", "/proc"] {
+        command.args(["--remount-ro", folder]);
+    }
+    command.arg("--").args(&plan.args);
     command
 }
 

@@ -21,7 +21,7 @@ pub enum Backend {
     #[serde(alias = "bwrap")]
     Bubblewrap,
     /// A kernel of its own, in user space.
-    #[serde(alias = "runsc", alias = "gVisor")]
+    #[serde(alias = "runsc")]
     Gvisor,
 }
 

@@ -50,7 +50,6 @@ impl PushArgs {
 
 /// A commit that is in the mirror, and fit to push.
 struct Staged {
-    mirror: Mirror,
     commit: String,
     /// Where the branch is now, if it exists.
     tip: Option<String>,
@@ -59,7 +58,8 @@ struct Staged {
 
 impl Visit {
     pub(in crate::workspace) async fn preview_push(&self, args: PushArgs) -> Result<Preview> {
-        let Staged { mirror, commit, tip, .. } = self.stage(&args, false).await?;
+        let mirror = self.mirror(&args.repo, false).await?;
+        let Staged { commit, tip, .. } = self.stage(&args, &mirror).await?;
         let (from, new) = tip.as_deref().map_or((BASE, "the new branch "), |tip| (tip, ""));
         let (commits, changes) = (format!("{from}..{commit}"), format!("{from}...{commit}"));
         let log = mirror.git(&["log", "--max-count=20", "--format=%h %s", &commits]).await?;
@@ -80,28 +80,33 @@ impl Visit {
         attempt: &Attempt,
     ) -> Result<Value> {
         self.check_ruling()?;
-        let Staged { mirror, commit, tip, remark } = self.stage(&args, true).await?;
-        let (id, mut tx) = (self.errand.action.id, self.errand.store.begin("git.push").await?);
-        let (first, created) = tx.push_of(id).await?.unwrap_or_else(|| (commit.clone(), tip.is_none()));
-        let meant = pin.and_then(|pin| pin["commit"].as_str()).unwrap_or(&first);
-        let moved = format!("the workspace is at {commit:.12} now, and no longer at {meant:.12}");
-        ensure!(commit == meant, Fault::Stale(moved));
-        tx.note_push(id, &commit, created).await?;
-        tx.commit().await?;
-
+        let (id, mirror) = (self.errand.action.id, self.mirror(&args.repo, true).await?);
+        let noted = self.errand.store.begin("git.resume").await?.push_of(id).await?;
+        let (commit, created) = match noted {
+            // Staging may outlast the deadline for leaving, so the next try starts where it ended.
+            Some((commit, created)) if mirror.contains(&commit, &commit).await? => (commit, created),
+            _ => {
+                let Staged { commit, tip, remark } = self.stage(&args, &mirror).await?;
+                let (first, created) = noted.unwrap_or_else(|| (commit.clone(), tip.is_none()));
+                let meant = pin.and_then(|pin| pin["commit"].as_str()).unwrap_or(&first);
+                let moved = format!("the workspace is at {commit:.12} now, and no longer at {meant:.12}");
+                ensure!(commit == meant, Fault::Stale(moved));
+                self.notes.extend(Some(remark).filter(|remark| !remark.is_empty()));
+                let mut tx = self.errand.store.begin("git.push").await?;
+                tx.note_push(id, &commit, created).await?;
+                tx.commit().await.map(|()| (commit, created))?
+            }
+        };
         ensure!(!self.stop.is_cancelled(), "it was stopped");
         attempt.depart()?;
-        mirror.push(&commit, &args.branch.0).await?;
-        self.notes.extend(Some(remark).filter(|remark| !remark.is_empty()));
-        Ok(args.receipt(&commit, created))
+        mirror.push(&commit, &args.branch.0).await.map(|()| args.receipt(&commit, created))
     }
 
-    async fn stage(&self, args: &PushArgs, to_write: bool) -> Result<Staged> {
+    async fn stage(&self, args: &PushArgs, mirror: &Mirror) -> Result<Staged> {
         let (Repo(repo), Branch(branch)) = (&args.repo, &args.branch);
         // A grant for a repository covers all its branches, and must be no way round the rules for merging.
         let base = forge(&self.site)?.source(repo, None).await?.base;
         ensure!(*branch != base, "{base} is the default branch; push to another, and open a pull request");
-        let mirror = self.mirror(&args.repo, to_write).await?;
         let base = mirror.fetch(&format!("refs/heads/{base}"), BASE).await?;
         let tip = match mirror.tip(branch).await? {
             Some(_) => Some(mirror.fetch(&format!("refs/heads/{branch}"), WORK).await?),
@@ -133,7 +138,7 @@ impl Visit {
                 ensure!(shared.is_ok(), "this checkout shares no history with {repo}");
             }
         }
-        Ok(Staged { mirror, commit, tip, remark })
+        Ok(Staged { commit, tip, remark })
     }
 }
 
@@ -160,4 +165,18 @@ pub async fn observe_push(site: &Site, errand: &Errand, args: PushArgs) -> Resul
 pub fn undo_push(receipt: &Value) -> Option<Inverse> {
     let args = json!({ "repo": receipt["repo"], "branch": receipt["branch"], "head": receipt["commit"] });
     (receipt["created"] == true).then(|| Inverse { tool: "github.delete_branch".into(), args })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_push_that_made_its_branch_has_an_inverse() {
+        let args: PushArgs =
+            steward_api::parse_args(&json!({ "repo": "Acme/API", "branch": "refs/heads/fix" })).unwrap();
+        let inverse = undo_push(&args.receipt("c0ffee", true)).unwrap();
+        assert_eq!(inverse.args, json!({ "repo": "acme/api", "branch": "fix", "head": "c0ffee" }));
+        assert_eq!(undo_push(&args.receipt("c0ffee", false)), None);
+    }
 }

@@ -125,6 +125,20 @@ async fn with_no_sandbox_the_tools_are_refused_with_the_reason() {
         assert_eq!(result, format!("X-n failed: no sandbox works on this node {reasons}"));
     }
     assert!(!shop.path("canary").exists());
+
+    // A back end that is named has no stand-in.
+    let bwrap = std::env::split_paths(&std::env::var_os("PATH").unwrap())
+        .map(|it| it.join("bwrap"))
+        .find(|it| it.exists());
+    std::os::unix::fs::symlink(bwrap.unwrap(), shop.path("agents/bwrap")).unwrap();
+    shop.configure("[sandbox]\nuntrusted_backend = 'gvisor'");
+    let [trusted, _] = shop.work_with(&[("PATH", &path)], [run("true"), shop.read_stranger()]).await;
+    assert_has(&trusted, "succeeded");
+    let [tainted] = shop.work_with(&[("PATH", &path)], [run("true")]).await;
+    assert_has(
+        &tainted,
+        "no sandbox for untrusted code works on this node (gvisor: `runsc` is not installed)",
+    );
 }
 
 #[tokio::test]

@@ -73,7 +73,7 @@ async fn only_listed_hosts_are_reached_and_what_they_say_taints() {
         assert_eq!(shop.count("task where tainted_by is null").await, 1);
 
         let turn = [
-            run(&format!("curl -s -d body {listed}/say?hello")),
+            run(&format!("curl -s --proxytunnel -d body {listed}/say?hello")),
             run(&format!("curl -sL {listed}/redirect?{other}")),
         ];
         let [reached, redirected] = shop.work(turn).await;
@@ -111,7 +111,9 @@ async fn a_secret_is_added_on_the_way_out_beneath_its_url_and_not_for_a_tainted_
     let url = format!("https://localhost:{port}");
     shop.configure(&format!(
         "[sandbox]\nbackend = 'bubblewrap'\nallow = 'localhost:{port}'\nca_file = 'ca.pem'\n\
-         [sandbox.secrets.registry]\nurl = '{url}/team/'\ntoken = 'canary-secret'"
+         [sandbox.secrets.registry]\nurl = '{url}/team/'\ntoken = 'canary-secret'\n\
+         [sandbox.secrets.anyone]\nurl = '{url}'\ntoken = 'open-key'\nheader = 'X-Key'\ntainted = 'ok'\n\
+         [sandbox.secrets.others]\nurl = '{url}'\ntoken = 'their-key'\nheader = 'X-Theirs'\nagents = 'release'"
     ));
     shop.start().await;
     let fetch = format!("curl -sS -H 'Host: other.test' {url}/team/a {url}/other");
@@ -121,10 +123,13 @@ async fn a_secret_is_added_on_the_way_out_beneath_its_url_and_not_for_a_tainted_
     let beneath = heads.try_recv().unwrap();
     assert_has(&beneath, "authorization: bearer canary-secret");
     assert_has(&beneath, &format!("host: localhost:{port}"));
+    assert_lacks(&beneath, "their-key");
     assert_lacks(&heads.try_recv().unwrap(), "authorization");
 
     // The host is not trusted, so the task is tainted by now.
     let [tainted] = shop.work([run(&format!("curl -sS {url}/team/a"))]).await;
     assert_eq!(output(&tainted), "package");
-    assert_lacks(&heads.try_recv().unwrap(), "authorization");
+    let head = heads.try_recv().unwrap();
+    assert_lacks(&head, "authorization");
+    assert_has(&head, "x-key: open-key");
 }
