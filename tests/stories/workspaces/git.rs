@@ -222,3 +222,14 @@ async fn a_push_that_the_remote_rejects_fails_and_one_that_it_cannot_take_now_go
     assert_has(&shop.model.last().news(), "succeeded, and is verified");
     assert_eq!(git.git(&["show", "dev/other:limit"]), "2");
 }
+
+#[tokio::test]
+async fn a_task_that_has_read_something_private_asks_before_it_pushes_to_a_public_repository() {
+    let project = Project::start("allow: git.push").await;
+    let Project { shop, git, github } = &project;
+    shop.configure(&format!("{}{}[places]\n'terminal:chat' = 'team'", github.config(), git.config()));
+    shop.logs("reloaded").await;
+    shop.model.answers(calls(&project.fix("dev/fix")));
+    assert_has(&shop.chat("Fix it.").await, "has read something that not everyone there may see");
+    assert_eq!(git.pushes(), 0);
+}
