@@ -4,12 +4,15 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use chrono::TimeDelta;
 use steward_sandbox::remove;
 use tokio::task::spawn_blocking;
 
 use super::Workspaces;
 use crate::domain::task::TaskState;
 use crate::store::{Job, JobKind, Store};
+
+const LOCK_RETRY: TimeDelta = TimeDelta::milliseconds(250);
 
 impl Workspaces {
     pub async fn tidy(&self, store: &Store, job: &Job) -> Result<()> {
@@ -23,20 +26,21 @@ impl Workspaces {
             None => None,
         };
         let lock = self.site.try_lock(&job.key)?;
-        let is_needed = lock.is_none() || matches!(state, Some(TaskState::Working | TaskState::Waiting));
-        let failed = workspace.failed || state != Some(TaskState::Converged);
-        let due_at = match is_needed {
-            true => tx.now + self.site.settings.keep(false),
-            false => workspace.used_at + self.site.settings.keep(failed),
+        let (settings, failed) =
+            (&self.site.settings, workspace.failed || state != Some(TaskState::Converged));
+        let due_at = match state {
+            Some(TaskState::Working | TaskState::Waiting) => tx.now + settings.keep(false),
+            _ => workspace.used_at + settings.keep(failed),
         };
-        if due_at > tx.now {
-            tx.enqueue(JobKind::Tidy, &job.key, due_at).await?;
-        } else {
-            workspace.expired = true;
-            tx.empty_workspace(&mut workspace).await?;
-        }
+        // With its task at rest, whoever has it locked is a sweep or a command that is ending.
+        let Some(lock) = lock.filter(|_| due_at <= tx.now) else {
+            tx.enqueue(JobKind::Tidy, &job.key, due_at.max(tx.now + LOCK_RETRY)).await?;
+            return tx.commit().await;
+        };
+        workspace.expired = true;
+        tx.empty_workspace(&mut workspace).await?;
         tx.commit().await?;
-        drop(lock);
+        delete(lock.dir.clone()).await?;
         self.sweep(store).await;
         Ok(())
     }
