@@ -4,11 +4,13 @@
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
 use std::thread;
 
+use rustix::fs::{OFlags, fcntl_getfl, fcntl_setfl};
 use rustix::mount::{MountFlags, MountPropagationFlags, mount_bind, mount_change, mount_remount};
 use rustix::process::{self, DumpableBehavior, Pid, Resource, Rlimit, Signal, WaitOptions};
 use rustix::thread::UnshareFlags;
@@ -98,6 +100,10 @@ fn init(file_size: &OsStr, processes: &OsStr, program: &OsStr, args: &[OsString]
     {
         let most = Some(process::getrlimit(resource).maximum.map_or(most, |inherited| inherited.min(most)));
         process::setrlimit(resource, Rlimit { current: most, maximum: most })?;
+    }
+    // Under gVisor one of two streams that share a pipe starts out non-blocking, and fails when that is full.
+    for stream in [io::stdout().as_fd(), io::stderr().as_fd()] {
+        fcntl_setfl(stream, fcntl_getfl(stream)? - OFlags::NONBLOCK)?;
     }
     if std::fs::exists(SOCKET)? {
         let listener = TcpListener::bind(PROXY)?;

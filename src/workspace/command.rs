@@ -25,8 +25,9 @@ const CACHE_VARIABLES: [(&str, &str); 4] = [
     ("GOMODCACHE", "/cache/go"),
     ("npm_config_cache", "/cache/npm"),
 ];
-/// How much of the start and of the end of a command's output is in its result.
-const SHOWN: (usize, usize) = (4000, 12_000);
+/// How much of the start and of the end of a command's output is in its result. A result that is too long
+/// for a model's window would lose its end.
+const SHOWN: (usize, usize) = (1000, 4000);
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

@@ -17,7 +17,7 @@ use crate::domain::workspace::Contents;
 
 const LARGEST_FILE: u64 = 25 << 20;
 /// The most bytes of a file or of matches in one result.
-const PAGE: usize = 24_000;
+const PAGE: usize = 10_000;
 const LONGEST_MATCH: usize = 300;
 
 /// A path from the top of the workspace, in one spelling.

@@ -2,7 +2,7 @@
 
 use std::os::unix::net::UnixListener;
 
-use super::{Shop, data, output, run, write};
+use super::{Shop, output, run, write};
 use crate::support::{assert_has, assert_lacks};
 
 async fn reaches_nothing_outside(backend: &str) {
@@ -67,8 +67,7 @@ async fn ends_at_each_limit(backend: &str) {
     assert_has(&clearing, "succeeded");
     assert_has(&one_file, "its limit of 8 MB of disk");
     assert_eq!(output(&after), "fine");
-    let log = data(&talk)["log"].as_str().unwrap().replace("F-", "");
-    assert_eq!(shop.count(&format!("artifact where id = {log} and size = 1 << 20")).await, 1);
+    assert_eq!(shop.count("artifact where name = 'X-1.log' and size = 1 << 20").await, 1);
 
     shop.configure(&format!("[sandbox]\nbackend = '{backend}'\ntimeout = '300ms'"));
     shop.logs("reloaded").await;
