@@ -1,14 +1,18 @@
 //! After a model call: its turn is stored and its calls are submitted, or its failure is dealt with.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use steward_api::Post;
 
 use super::Work;
+use crate::domain::account::{Account, signed};
 use crate::domain::action::{Origin, Proposal, REPLY};
 use crate::domain::artifact::Artifact;
 use crate::domain::command::Command;
 use crate::domain::context::Prompt;
 use crate::domain::history::{Ending, Entry, Step, Submitted, ToolCall, Turn};
+use crate::domain::routing::Route;
 use crate::domain::task::TaskState;
 use crate::domain::text::cut;
 use crate::domain::units::backoff_or;
@@ -24,7 +28,13 @@ const OUTAGE_CALLS: i32 = 3;
 const OUTAGE_WAIT: chrono::TimeDelta = chrono::TimeDelta::seconds(30);
 
 impl Work<'_> {
-    pub(super) async fn act(&mut self, turn: Turn) -> Result<()> {
+    pub(super) async fn act(&mut self, turn: Turn, took: Duration) -> Result<()> {
+        if let Some(route) = self.rerouted(&turn) {
+            let why = route.why.clone();
+            (self.task.vitals.redo, self.task.steps) = (Some(route), self.task.steps + 1);
+            return self.append(Entry::Overruled { turn: Box::new(turn), why }).await;
+        }
+        self.task.vitals.redo = None;
         let mut outcomes = Vec::new();
         for (position, call) in turn.calls.iter().enumerate() {
             outcomes.push(match position < MOST_CALLS {
@@ -37,12 +47,29 @@ impl Work<'_> {
         let (ending, text, has_calls) = (turn.ending, turn.text.clone(), !outcomes.is_empty());
         let cut_before = self.history.steps().take_while(|step| step.turn.ending == Ending::CutOff).count();
         let (definition, memories) = (self.agent.version, Prompt::of(&self.history).memories());
-        self.append(Entry::Step(Box::new(Step { definition, turn, outcomes, memories }))).await?;
+        let chosen_because = match &self.bearings.route {
+            Route { models, why } if models[0] == turn.model => why.clone(),
+            Route { models, .. } => format!("{} did not answer", models[0]),
+        };
+        let took_ms = took.as_millis() as i64;
+        self.append(Entry::Step(Box::new(Step {
+            definition,
+            turn,
+            outcomes,
+            memories,
+            chosen_because,
+            took_ms,
+        })))
+        .await?;
         (self.task.steps, self.task.setbacks, self.task.reason) = (self.task.steps + 1, 0, None);
 
         match ending {
             Ending::Complete if has_calls => self.gather().await.map(drop),
-            Ending::Complete => self.conclude(text).await,
+            // A turn with no calls converges.
+            Ending::Complete if text.is_empty() => {
+                self.conclude(text, "the model had nothing to say".into()).await
+            }
+            Ending::Complete => self.conclude(text.clone(), text).await,
             Ending::CutOff if cut_before + 1 < MOST_CUT_OFF => {
                 self.append(Entry::Note { text: prompt::CUT_OFF.into() }).await
             }
@@ -63,21 +90,6 @@ impl Work<'_> {
         }
     }
 
-    /// A turn with no calls converges. Its words are posted only if somebody expects them.
-    async fn conclude(&mut self, text: String) -> Result<()> {
-        if self.task.answers && self.task.serves.is_none() && !text.is_empty() {
-            let (reply, origin) = (self.reply(text.clone(), Vec::new()).await?, self.origin(None));
-            let action = self.ledger.submit(&mut self.tx, reply, origin).await?;
-            self.tx.mark_reported(&[action.id]).await?;
-        }
-        let reason = if text.is_empty() {
-            "the model had nothing to say".into()
-        } else {
-            cut(&text, if self.task.serves.is_some() { 40_000 } else { 2000 })
-        };
-        self.rest(TaskState::Converged, reason).await
-    }
-
     async fn submit(&mut self, call: &ToolCall, said: &str) -> Result<Submitted> {
         let offered = self.history.stretch().map_or(&[][..], |(_, stretch)| &stretch.tools);
         let proposal = match self.ledger.tools.propose(&self.agent.name, call, offered) {
@@ -93,12 +105,19 @@ impl Work<'_> {
                         Err(why) => return Ok(Submitted::Error(why)),
                     }
                 }
-                self.reply(text, files).await?
+                let account = Account { writes: self.tx.writes_of(self.task.id).await?, checks: Vec::new() };
+                let line = self.line(&text, &account).await?.filter(|line| *line != self.task.vitals.told);
+                self.task.vitals.told = line.clone().unwrap_or_else(|| self.task.vitals.told.clone());
+                self.reply(signed(&text, line.as_deref()), files).await?
+            }
+            Ok(proposal) if let Some(why) = self.bearings.reins.hidden.get(&proposal.tool) => {
+                return Ok(Submitted::Error(why.clone()));
             }
             Ok(proposal) => proposal,
             Err(why) => return Ok(Submitted::Error(why)),
         };
         let origin = self.origin(Some(said).filter(|said| !said.is_empty()));
+        let origin = Origin { cautions: self.cautions(&proposal), ..origin };
         let action = match Command::read(&proposal) {
             Some(Ok(command)) => {
                 self.ledger.command(&mut self.tx, &self.agent.name, &command, origin).await?
@@ -109,7 +128,7 @@ impl Work<'_> {
         Ok(Submitted::Action(action.id))
     }
 
-    async fn reply(&mut self, text: String, files: Vec<Artifact>) -> Result<Proposal> {
+    pub(super) async fn reply(&mut self, text: String, files: Vec<Artifact>) -> Result<Proposal> {
         // Sending a file is no way round its audience or its taint.
         files.iter().for_each(|file| self.learn(&file.source));
         let files = files.into_iter().map(tools::artifacts::file).collect();
@@ -118,7 +137,7 @@ impl Work<'_> {
         Ok(tools::speaking(&Post { speaker, answering, files, ..Post::new(place, text) }))
     }
 
-    fn origin(&self, why: Option<&str>) -> Origin {
+    pub(super) fn origin(&self, why: Option<&str>) -> Origin {
         let task = &self.task;
         Origin {
             task: Some(task.id),

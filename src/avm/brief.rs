@@ -1,7 +1,6 @@
 //! Tells a step its situation and what is remembered. This is the one way that memory reaches a prompt.
 
 use anyhow::Result;
-use chrono::TimeDelta;
 
 use super::{Errand, Work};
 use crate::domain::briefing::{self, Situation};
@@ -14,7 +13,8 @@ use crate::domain::text::cut;
 use crate::memory::Query;
 use crate::model::Reservation;
 
-const MOST_RECALLED: usize = 6;
+/// How many matches are fetched, of which the best few are shown.
+const CANDIDATES: usize = 24;
 const LONGEST_QUERY: usize = 2000;
 /// An entry's end costs every task that has seen it its own earlier words, so an old episode is not worth that.
 const NEAR_ITS_END: f32 = 0.8;
@@ -69,9 +69,9 @@ impl Work<'_> {
             parts.push(self.situation().await?.text());
             let text = self.query(&Vec::from_iter(unbriefed.iter().map(|(_, event)| *event))).await?;
             let query = Query { text: &text, vector: vector.as_deref() };
-            let mut found = memory.recall(&mut self.tx, &reader, query, 4 * MOST_RECALLED).await?;
+            let mut found = memory.recall(&mut self.tx, &reader, query, CANDIDATES).await?;
             found.retain(|it| self.is_worth_recalling(&it.memory));
-            wanted.extend(found.into_iter().take(MOST_RECALLED));
+            wanted.extend(found.into_iter().take(self.bearings.reins.most_recalled));
         }
         let rivals =
             self.tx.memories(&Vec::from_iter(wanted.iter().flat_map(|it| it.conflicts.clone()))).await?;
@@ -93,6 +93,13 @@ impl Work<'_> {
             }
         }
         parts.extend(outdated.iter().map(|it| briefing::replaced(it.id)).chain(briefing::recalled(&entries)));
+        let (reins, shown) = (&self.bearings.reins, Prompt::of(&self.history));
+        let orders = reins
+            .hidden
+            .values()
+            .chain(&reins.instructions)
+            .map(|it| it.split_whitespace().collect::<Vec<_>>().join(" "));
+        parts.extend(orders.filter(|order| !shown.has_aside(order)));
         if parts.is_empty() {
             return Ok(());
         }
@@ -156,13 +163,18 @@ impl Work<'_> {
         let others = [Unit::Usd, Unit::Tokens]
             .into_iter()
             .filter_map(|unit| Some(unit.show(account.room(unit)?.max(0.0))));
-        let failing = self.tx.failing_tools(&self.agent.name, now - TimeDelta::minutes(30)).await?;
         Ok(Situation {
             now,
             zone: self.agent.definition.zone(),
             askers: self.task.requesters.iter().map(asker).collect(),
             left: [Unit::Steps.show(steps)].into_iter().chain(others).collect(),
-            failing: failing.into_iter().filter(|(_, times, _)| *times > 1).map(|(tool, ..)| tool).collect(),
+            failing: self
+                .bearings
+                .failing
+                .iter()
+                .filter(|it| it.failures > 1)
+                .map(|it| it.tool.clone())
+                .collect(),
             since: self.tx.missed_by(&self.task).await?,
         })
     }

@@ -18,7 +18,7 @@ const SHORTEST_LINE: usize = 50;
 impl Work<'_> {
     pub(super) async fn cut(&mut self) -> Result<Option<Cut>> {
         let (window, has_overflowed, end) = (self.window, self.history.has_overflowed(), self.history.end());
-        if Prompt::of(&self.history).cut(window, 0, has_overflowed, end).is_none() {
+        if !has_overflowed && Prompt::of(&self.history).pressure(window) <= self.bearings.reins.compact_at {
             return Ok(None);
         }
         let reader = self.reader().await?;

@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use super::Work;
+use crate::domain::command::Command;
 use crate::domain::context::{Prompt, tokens};
 use crate::domain::history::{Cleared, Entry, Offer, Past, Stretch};
 use crate::domain::memory::{Memory, State, plan_of};
@@ -51,7 +52,10 @@ impl Work<'_> {
             .collect();
         let grants = self.tx.grants(&self.agent.name).await?;
         let mut offers = self.ledger.tools.offers(&team, &grants, &self.task);
+        let can_look = offers.iter().any(|offer| self.ledger.tools.looks_outside(&offer.name));
         offers.retain(|offer| match offer.name.as_str() {
+            name if self.bearings.reins.hidden.keys().any(|tool| tool.replace('.', "_") == name) => false,
+            "plan_check" => can_look,
             "skill_load" => !skills.is_empty(),
             "action_list" => !past.opening.is_empty(),
             _ => true,
@@ -66,7 +70,7 @@ impl Work<'_> {
             ));
         }
         system.push_str(&catalogue);
-        let models = self.agent.definition.models().into_iter().map(String::from).collect();
+        let models = self.bearings.route.models.clone();
         let stretch = Stretch { system, tools, models, audiences: self.reader().await?.audiences, past };
         if self.history.stretch().is_none_or(|(_, present)| *present != stretch) {
             self.append(Entry::Stretch(stretch)).await?;
@@ -77,12 +81,25 @@ impl Work<'_> {
     /// The tools to show in full, and a catalogue of the rest. A stranger's description is never shown unasked.
     async fn choose(&mut self, offers: Vec<Offer>) -> Result<(Vec<Offer>, String)> {
         let is_strangers = |offer: &Offer| self.ledger.tools.stranger_behind(&offer.name).is_some();
-        let size =
-            |offers: &[Offer]| offers.iter().filter(|it| !is_strangers(it)).map(Offer::tokens).sum::<usize>();
-        let are_many = offers.len() > MOST_TOOLS || size(&offers) > self.window.tools();
-        let (mut tools, mut rest): (Vec<_>, Vec<_>) = offers
-            .into_iter()
-            .partition(|it| !is_strangers(it) && (!are_many || AT_HAND.contains(&it.name.as_str())));
+        let is_at_hand = |name: &str| {
+            AT_HAND.contains(&name)
+                || self.bearings.reins.fallbacks.iter().any(|tool| tool.replace('.', "_") == name)
+        };
+        let is_command = |name: &str| Command::specs().iter().any(|it| it.name.replace('.', "_") == name);
+        let (mut rest, mut tools): (Vec<_>, Vec<_>) = offers.into_iter().partition(is_strangers);
+        // People's commands give way first, and then all but the few that any task needs.
+        for only_commands in [true, false] {
+            if tools.len() > MOST_TOOLS
+                || tools.iter().map(Offer::tokens).sum::<usize>() > self.window.tools()
+            {
+                rest.extend(
+                    tools.extract_if(.., |it| {
+                        !is_at_hand(&it.name) && (!only_commands || is_command(&it.name))
+                    }),
+                );
+            }
+        }
+        rest.sort_by(|a, b| a.name.cmp(&b.name));
         if rest.is_empty() {
             tools.retain(|tool| tool.name != "tool_load");
             return Ok((tools, String::new()));

@@ -1,23 +1,28 @@
 //! The agent virtual machine: one step of one agent.
 //!
-//! A step is two transactions with a model call between them. The first brings the task's history up to
-//! date; the second stores the model's turn and submits its calls. All state is in the history, so
+//! A step perceives, reasons, acts and is evaluated. It is two transactions with a model call between them. The
+//! first brings the task's history up to date; the second stores the model's turn and submits its calls.
+//! All state is in the history, so
 //! recovering from a crash is just taking the next step. A query's vector and a summary are had the same
 //! way, each in a round of its own before the step that needs it.
 
 mod act;
 mod brief;
+mod close;
 mod compact;
 mod frame;
 mod perceive;
+mod recover;
+mod steer;
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use chrono::{DateTime, TimeDelta, Utc};
 use tokio_util::sync::CancellationToken;
 
+use self::steer::Bearings;
 use crate::config::Limits;
 use crate::domain::context::{Cut, Prompt, Window};
 use crate::domain::event::TERMINAL;
@@ -33,6 +38,8 @@ use crate::store::{Job, Tx};
 
 /// How often a model call in flight checks whether its task was stopped.
 const STOP_POLL: Duration = Duration::from_secs(1);
+/// How many steps in a row may end in a crash.
+const MOST_CRASHES: i32 = 4;
 /// Typing shows for about ten seconds.
 const PROGRESS_ROUNDS: u64 = 8;
 /// How often a task looks whether a budget has room again, and whether calls under way have left any.
@@ -58,20 +65,38 @@ impl Avm {
             tx.requeue_agent(&agent.name).await?;
             return tx.commit().await;
         };
+        if task.crashes >= MOST_CRASHES {
+            return self.set_aside(tx, agent, task).await;
+        }
+        // The last try ended in a crash, so this one is counted before anything in the task is touched.
+        let (mut tx, task) = match job.failures {
+            0 => (tx, task),
+            _ => {
+                tx.save_task(&Task { crashes: task.crashes + 1, ..task.clone() }).await?;
+                tx.commit().await?;
+                let mut tx = self.ledger.store.begin_for(job, "step.perceive").await?;
+                match tx.next_task(&agent.name).await? {
+                    Some(task) => (tx, task),
+                    None => return tx.requeue_agent(&agent.name).await.and(tx.commit().await),
+                }
+            }
+        };
         let history = tx.history(task.id).await?;
         let mut work = Work::new(tx, &self.ledger, agent, task, history);
         let Some((errand, reservation)) = work.prepare(self).await? else { return work.finish().await };
-        let Work { mut tx, task, history, .. } = work;
+        let Work { mut tx, task, history, bearings, .. } = work;
         tx.save_task(&task).await?;
         tx.occupy(task.id, Some(job)).await?;
         tx.commit().await?;
 
-        let models = &self.ledger.models;
+        let (models, started) = (&self.ledger.models, Instant::now());
         let answer = tokio::select! {
             answer = errand.run(models, &reservation, &history) => Some(answer),
             () = self.watch(job, agent, &task) => None,
             () = shutdown.cancelled() => None,
         };
+
+        let took = started.elapsed();
 
         // What the call cost is settled even if its answer is thrown away.
         let mut tx = self.ledger.store.begin_for(job, "step.act").await?;
@@ -86,7 +111,7 @@ impl Avm {
         }
         self.ledger.warn_of_budgets(&mut tx, &now).await?;
         let stands = now.wakeup == task.wakeup && tx.team.hold(&agent.name).is_none();
-        let mut work = Work::new(tx, &self.ledger, agent, now, history);
+        let mut work = Work { bearings, ..Work::new(tx, &self.ledger, agent, now, history) };
         // It may repeat something that was forgotten while the model thought.
         let stands = stands && work.lapsed().await?.is_empty();
         match answer.filter(|_| stands) {
@@ -94,7 +119,7 @@ impl Avm {
                 work.brief(answer.ok().and_then(|mut it| it.vectors.pop())).await?
             }
             Some(Answer::Summary(cut, answer)) => work.compact(cut, answer.ok()).await?,
-            Some(Answer::Turn(Ok(turn))) => work.act(turn).await?,
+            Some(Answer::Turn(Ok(turn))) => work.act(turn, took).await?,
             Some(Answer::Turn(Err(setback))) => work.suffer(setback).await?,
             None => {
                 work.tx.requeue_agent(&agent.name).await?;
@@ -102,6 +127,22 @@ impl Avm {
             }
         }
         work.finish().await
+    }
+
+    /// Leaves a task alone, without so much as reading its history, until a person has it try again.
+    async fn set_aside(&self, tx: Tx, agent: &Actor, task: Task) -> Result<()> {
+        let history = History { start: 0, entries: Vec::new() };
+        let mut work = Work::new(tx, &self.ledger, agent, task, history);
+        if work.task.reason.as_deref() != Some(wording::CRASHING) {
+            let (news, task) = (wording::set_aside(&work.task), &mut work.task);
+            (task.state, task.reason, task.wakeup) =
+                (TaskState::Paused, Some(wording::CRASHING.into()), task.wakeup + 1);
+            work.announce(&news, None, "paused").await?;
+            self.ledger.conclude_child(&mut work.tx, &work.task).await?;
+        }
+        work.tx.save_task(&Task { ready_at: None, ..work.task }).await?;
+        work.tx.requeue_agent(&agent.name).await?;
+        work.tx.commit().await
     }
 
     /// Keeps showing progress while a model thinks, and completes once the wake-up is ended from outside.
@@ -165,6 +206,7 @@ struct Work<'a> {
     task: Task,
     history: History,
     window: Window,
+    bearings: Bearings,
     /// Its calls are under way, and their outcomes will bring it back.
     held: bool,
     /// It has more to do, but not before this time.
@@ -174,7 +216,17 @@ struct Work<'a> {
 impl<'a> Work<'a> {
     fn new(tx: Tx, ledger: &'a Ledger, agent: &'a Actor, task: Task, history: History) -> Self {
         let window = ledger.window_of(&tx, &agent.name);
-        Self { tx, ledger, agent, task, history, window, held: false, resume_at: None }
+        Self {
+            tx,
+            ledger,
+            agent,
+            task,
+            history,
+            window,
+            bearings: Bearings::default(),
+            held: false,
+            resume_at: None,
+        }
     }
 
     async fn reader(&mut self) -> Result<Reader> {
@@ -183,19 +235,26 @@ impl<'a> Work<'a> {
 
     /// Brings the history up to date and, if the model has something to decide, reserves the call.
     async fn prepare(&mut self, avm: &Avm) -> Result<Option<(Errand, Reservation)>> {
+        if self.task.vitals.closing.is_some() && self.task.is_active() {
+            self.steer().await?;
+            return self.close().await.map(|()| None);
+        }
         if self.gather().await?
+            && !self.held
             && self.task.state != TaskState::TakenOver
             && self.may_wake(avm.limits.wakeups()).await?
         {
             self.join().await?;
         }
-        if self.task.state != TaskState::Working || self.held {
+        let is_put_off = self.held || self.resume_at.is_some() || self.task.vitals.closing.is_some();
+        if self.task.state != TaskState::Working || is_put_off {
             return Ok(None);
         }
         let limit = self.agent.definition.budget.steps_a_wakeup();
         if self.task.steps >= limit {
             return self.pause(format!("it reached its limit of {limit} steps"), None).await.map(|()| None);
         }
+        self.steer().await?;
         self.frame().await?;
         if let Some(errand) = self.embedding().await? {
             return Ok(Some(errand));
@@ -213,9 +272,8 @@ impl<'a> Work<'a> {
             return self.pause(Setback::TooLong.to_string(), Some(detail)).await.map(|()| None);
         }
         let account = self.ledger.meter.account(&mut self.tx, &self.task, true).await?;
-        let models: Vec<_> = self.agent.definition.models().into_iter().map(String::from).collect();
-        let prompt = Prompt::of(&self.history);
-        match self.ledger.models.reserve(&mut self.tx, &account, &models, &prompt, Purpose::Step).await? {
+        let (models, prompt) = (&self.bearings.route.models, Prompt::of(&self.history));
+        match self.ledger.models.reserve(&mut self.tx, &account, models, &prompt, Purpose::Step).await? {
             Ok(reservation) => {
                 return self.show_progress().await.map(|()| Some((Errand::Decide, reservation)));
             }
@@ -258,6 +316,7 @@ impl<'a> Work<'a> {
         if self.task.ready_at.is_none() && !self.task.is_active() {
             self.task.priority = Priority::Low;
         }
+        self.task.crashes = 0;
         self.tx.save_task(&self.task).await?;
         self.tx.requeue_agent(&self.task.agent).await?;
         self.tx.commit().await

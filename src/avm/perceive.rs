@@ -1,6 +1,7 @@
 //! Before a step: results and new events enter the history.
 
 use anyhow::Result;
+use steward_api::Risk;
 
 use super::Work;
 use crate::domain::action::{Action, Progress};
@@ -58,20 +59,29 @@ impl Work<'_> {
         for action in &actions {
             self.task.absorb(&action.audience, action.stranger.clone());
         }
-        let results = self.results(&step, &actions).await?;
+        let (mut results, finding) = (self.results(&step, &actions).await?, self.evaluate(&step, &actions));
+        if let Some((last, finding)) = results.last_mut().zip(finding.as_ref()) {
+            last.content
+                .push_str(&format!("\nThe runtime finds that {}. {}", finding.trouble, finding.advice));
+        }
         self.append(Entry::Results { results }).await?;
         self.tx.mark_reported(&ids).await?;
         if self.task.is_active() && pending.is_none() {
             // A model that asked to rest has not seen how its other calls went, so a failure brings it back.
             let all_well = ids.len() == step.outcomes.len() && actions.iter().all(Action::went_well);
             match actions.iter().filter_map(tools::own::rest).next_back().filter(|_| all_well) {
+                Some((TaskState::Converged, reason)) => self.conclude(String::new(), reason).await?,
                 Some((state, reason)) => self.rest(state, reason).await?,
-                None if self.task.state == TaskState::Waiting => {
+                None => {
                     // Time spent waiting for others does not count as its own slowness.
-                    (self.task.state, self.task.reason, self.task.woke_at) =
-                        (TaskState::Working, None, self.tx.now);
+                    if self.task.state == TaskState::Waiting {
+                        (self.task.state, self.task.reason, self.task.woke_at) =
+                            (TaskState::Working, None, self.tx.now);
+                    }
+                    if let Some(finding) = finding {
+                        self.heed(finding).await?;
+                    }
                 }
-                None => {}
             }
         }
         Ok(true)
@@ -169,6 +179,13 @@ impl Work<'_> {
         let owes = !self.tx.unfinished_actions(self.task.id).await?.is_empty()
             || self.tx.is_waiting(&self.task).await?;
         let task = &mut self.task;
+        let goes_on =
+            task.state == TaskState::Waiting || due.iter().any(|(event, _)| event.kind == prompt::RETRIED);
+        match std::mem::take(&mut task.vitals.awaits_help) && task.state == TaskState::Waiting {
+            true => {}
+            false if goes_on => task.vitals = task.vitals.renewed(),
+            false => task.vitals = Default::default(),
+        }
         let mut waking = due.iter().filter(|(_, delivery)| !delivery.quiet);
         if task.serves.is_none() && waking.clone().all(|(_, delivery)| delivery.answers.is_some()) {
             task.for_stranger = waking.clone().all(|(event, _)| event.is_strangers());
@@ -207,6 +224,14 @@ impl Work<'_> {
                     .chain(action.result.iter().filter(|it| !it.is_null()).map(unfolded));
                 let (whole, source) = (parts.collect::<Vec<_>>().join("\n"), Provenance::of_action(action));
                 content = self.set_aside(&content, &whole, source, &action.call.tool, most).await?;
+            }
+            if let Some(action) = action {
+                let is_read = action.call.risk == Risk::Read && action.attempts > 0 && action.went_well();
+                let before = if is_read { self.tx.same_read_before(action).await? } else { None };
+                content.extend(prompt::readings(
+                    action,
+                    before.map(|(id, at, same)| (id, self.tx.now - at, same)),
+                ));
             }
             results.push(CallResult { id: call.id.clone(), name: call.name.clone(), content });
         }

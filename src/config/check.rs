@@ -3,10 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
+use steward_api::Risk;
+
 use super::Files;
 use crate::domain::definition::{Definition, Kind};
 use crate::domain::event::{CHANNELS, TERMINAL};
 use crate::domain::grant::Effect;
+use crate::domain::guard::Guard;
+use crate::domain::ladder::Rung;
 use crate::domain::mistake::{Mistake, unknown};
 use crate::domain::skill;
 use crate::domain::team::{ADMIN, Actor, OPERATOR, Team};
@@ -17,6 +21,7 @@ pub struct Surroundings {
     /// Each model, and whether it has a price.
     pub models: BTreeMap<String, bool>,
     pub tools: BTreeSet<String>,
+    pub risks: BTreeMap<String, Risk>,
     /// The families whose tools are known only once their server has listed them.
     pub learnt: BTreeSet<String>,
     /// Each project, and whether a budget in dollars covers it.
@@ -57,7 +62,10 @@ pub fn check(files: &Files, around: &Surroundings) -> Checked {
         review.roles();
         review.grants();
         match actor.definition.kind() {
-            Kind::Agent => review.agent(),
+            Kind::Agent => {
+                review.agent();
+                review.safeguards();
+            }
             Kind::Person => review.person(&mut owners),
             Kind::Role => {}
         }
@@ -136,14 +144,13 @@ impl Review<'_> {
         let counts_dollars = definition.budget.counts_dollars()
             || self.around.counts_dollars
             || matches!(project, Some((_, Some(true))));
-        for model in definition.models() {
+        let reviewers =
+            definition.rules().filter_map(|(line, rule)| Some((line, rule.cross_check.as_deref()?)));
+        for (line, model) in definition.every_model().into_iter().chain(reviewers) {
             match self.around.models.get(model) {
                 None => {
                     let complaint = unknown("model", model, self.around.models.keys().map(String::as_str));
-                    self.fail(
-                        definition.line("model"),
-                        format!("{complaint} (steward.toml has no [models.{model}])"),
-                    );
+                    self.fail(line, format!("{complaint} (steward.toml has no [models.{model}])"));
                 }
                 Some(false) if counts_dollars => {
                     let fix = format!("a budget in dollars needs a `price` in [models.{model}]");
@@ -160,6 +167,88 @@ impl Review<'_> {
         for (line, interest) in definition.interests() {
             let channel = interest.post_to.as_ref().map(|place| place.channel());
             channel.into_iter().for_each(|channel| self.speaks_in(line, channel));
+        }
+    }
+
+    /// A safeguard that names the wrong thing would guard nothing, so that is a mistake.
+    fn safeguards(&mut self) {
+        let (definition, name) = (&self.actor.definition, self.actor.name.as_str());
+        let probes = definition.postconditions().map(|(line, it)| (line, it.probe()));
+        for (line, probe) in probes.chain(definition.goals().map(|(line, it)| (line, it.probe()))) {
+            self.names_tool(line, probe.read, |tool| tool == probe.read);
+            let mut rules = self
+                .team
+                .titles(name)
+                .filter_map(|it| self.team.get(it))
+                .flat_map(|it| it.definition.rules());
+            let is_granted = rules.any(|(_, it)| {
+                it.effect == Effect::Allow && it.tools.iter().any(|it| it.matches(probe.read))
+            });
+            match self.around.risks.get(probe.read) {
+                Some(risk) if ![Risk::Read, Risk::Sandbox].contains(risk) => {
+                    self.fail(
+                        line,
+                        format!(
+                            "`{}` changes things; `read` names a tool that only reads, or runs in a sandbox",
+                            probe.read
+                        ),
+                    );
+                }
+                _ if !is_granted && !self.team.is_admin(name) => {
+                    self.warn(
+                        line,
+                        format!("no grant allows `{}`, so this check cannot be made", probe.read),
+                    );
+                }
+                _ => {}
+            }
+        }
+        let mut patterns: Vec<_> = definition
+            .postconditions()
+            .flat_map(|(line, it)| it.after.iter().map(move |it| (line, it)))
+            .collect();
+        for (line, guard) in definition.guards() {
+            match guard {
+                Guard::Rule { ask, .. } => patterns.extend(ask.iter().map(|pattern| (line, pattern))),
+                Guard::ToolHealth(breaker) => {
+                    for tool in breaker.fallback.iter().flat_map(|(tool, other)| [tool, other]) {
+                        self.names_tool(line, tool, |known| known == tool);
+                    }
+                }
+                _ => {}
+            }
+        }
+        for (line, pattern) in patterns {
+            self.names_tool(line, pattern.as_str(), |tool| pattern.matches(tool));
+        }
+        for rung in definition.ladder() {
+            match rung {
+                Rung::Agent(other) if other == name => {
+                    self.fail(definition.line("recovery"), "`agent` names another agent".into())
+                }
+                Rung::Agent(other) => {
+                    self.expect(definition.line("recovery"), other, "agent", &[Kind::Agent])
+                }
+                _ => {}
+            }
+        }
+        for (line, rule) in definition.rules() {
+            if let Some(model) = rule.cross_check.as_deref().filter(|it| definition.models()[0] == *it) {
+                self.fail(
+                    line,
+                    format!("`{model}` takes this agent's steps, so it cannot also cross-check them"),
+                );
+            }
+        }
+    }
+
+    fn names_tool(&mut self, line: usize, written: &str, names: impl Fn(&str) -> bool) {
+        let (tools, family) =
+            (|| self.around.tools.iter().map(String::as_str), written.split('.').next().unwrap_or_default());
+        if CHANNELS.contains(&family) && !self.around.voices.contains_key(family) {
+            self.warn(line, format!("`{written}` matches no tool until [{family}] is configured"));
+        } else if !tools().any(names) && !self.around.learnt.contains(family) {
+            self.fail(line, unknown("tool", written, tools()));
         }
     }
 

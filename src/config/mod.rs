@@ -6,4 +6,4 @@ mod settings;
 
 pub use self::check::{Surroundings, check};
 pub use self::files::Files;
-pub use self::settings::{Limits, MemorySettings, ModelSettings, Price, Sections, Settings};
+pub use self::settings::{Limits, MemorySettings, ModelSettings, Patience, Price, Sections, Settings};

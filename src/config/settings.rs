@@ -13,6 +13,7 @@ use steward_api::{Audience, Secret};
 use toml::Spanned;
 
 use crate::domain::budget::Budget;
+use crate::domain::event::CHANNELS;
 use crate::domain::memory::ByKind;
 use crate::domain::mistake::{Mistake, unknown};
 use crate::domain::pattern::Pattern;
@@ -34,6 +35,7 @@ pub struct Settings {
     places: BTreeMap<String, Visibility>,
     pub limits: Limits,
     pub memory: MemorySettings,
+    pub watchdog: Patience,
     /// Accounts, such as a bot's, whose words count as a member's.
     #[serde(deserialize_with = "written::names")]
     pub trusted: Vec<String>,
@@ -65,6 +67,7 @@ impl Default for Settings {
             places: BTreeMap::new(),
             limits: Limits::default(),
             memory: MemorySettings::default(),
+            watchdog: Patience::default(),
             trusted: Vec::new(),
             budget: Budget::default(),
             projects: BTreeMap::new(),
@@ -111,6 +114,26 @@ pub struct MemorySettings {
     pub embeddings: Option<String>,
     pub half_life: ByKind,
     pub lifetime: ByKind,
+}
+
+/// How long the watchdog lets each thing last.
+#[derive(Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Patience {
+    pub stuck: Span,
+    pub wait: Span,
+    pub doubt: Span,
+    pub listener: Span,
+    /// By channel: how long it may bring no event.
+    pub silence: BTreeMap<String, Span>,
+}
+
+impl Default for Patience {
+    fn default() -> Self {
+        let [stuck, wait, doubt, listener] =
+            [60, 3 * 24 * 60, 24 * 60, 15].map(|it| Span(TimeDelta::minutes(it)));
+        Self { stuck, wait, doubt, listener, silence: BTreeMap::new() }
+    }
 }
 
 /// Dollars per million tokens.
@@ -220,6 +243,12 @@ impl Settings {
         let mut helpers = self.memory.model.iter().chain(&self.memory.embeddings);
         if let Some(name) = helpers.find(|name| !models().any(|it| it.eq_ignore_ascii_case(name))) {
             return Err(sections.mistake("memory", unknown("model", name, models())));
+        }
+        let channels = || CHANNELS.into_iter().chain(["webhook"]);
+        if let Some(channel) =
+            self.watchdog.silence.keys().find(|channel| !channels().any(|it| it == *channel))
+        {
+            return Err(sections.mistake("watchdog", unknown("channel", channel, channels())));
         }
         match self.trusted.iter().find(|account| !account.contains(':')) {
             Some(account) => {

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use chrono::{DateTime, Utc};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use steward_api::{Audience, Author, Place, Risk};
 
@@ -117,6 +117,42 @@ pub struct Origin {
     pub addressee: Option<String>,
     /// The post that it edits.
     pub replaces: Option<ActionId>,
+    /// Why the runtime makes it in its actor's name, and the action that it checks or undoes.
+    pub purpose: Option<Purpose>,
+    pub subject: Option<ActionId>,
+    /// Why its agent's guards want a person asked.
+    pub cautions: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, sqlx::Type)]
+#[serde(rename_all = "snake_case")]
+#[sqlx(type_name = "text", rename_all = "snake_case")]
+pub enum Purpose {
+    /// A read whose result code judges, and no model sees.
+    Check,
+    Undo,
+    /// Has another agent look at a trouble.
+    Help,
+}
+
+/// How a call went, and what reviewers made of it. It is stored as JSON.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Readings {
+    pub took_ms: Option<u64>,
+    /// How many more calls the service would take.
+    pub allowance: Option<u64>,
+    /// The service was at fault, and not the call.
+    pub is_outage: bool,
+    pub reviews: Vec<Review>,
+}
+
+/// An independent model's word on one exact action.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Review {
+    pub model: String,
+    /// Why it does not agree, or could not say.
+    pub objection: Option<String>,
 }
 
 impl Origin {
@@ -139,6 +175,9 @@ impl Origin {
             topic: None,
             addressee: None,
             replaces: None,
+            purpose: None,
+            subject: None,
+            cautions: Vec::new(),
         }
     }
 }
@@ -175,6 +214,8 @@ pub struct Action {
     pub verification: Option<Verification>,
     pub looks: i32,
     pub evidence: Option<Value>,
+    #[sqlx(json)]
+    pub readings: Readings,
     /// Its task has had a result for it, so further news arrives as an event.
     pub reported: bool,
     /// Its task was stopped, so it is never sent again.
@@ -210,6 +251,12 @@ impl Action {
 
     pub fn went_well(&self) -> bool {
         self.state == ActionState::Succeeded && self.verification != Some(Verification::Contradicted)
+    }
+
+    /// It may have happened, or happened in part, or the world does not show it.
+    pub fn is_in_doubt(&self) -> bool {
+        matches!(self.state, ActionState::Unknown | ActionState::Partial)
+            || self.verification == Some(Verification::Contradicted)
     }
 
     /// Takes on what the task behind `from` had read, because words of that task are now in this outcome.

@@ -71,6 +71,20 @@ pub enum Command {
     #[serde(rename = "action.resolve")]
     Resolve { action: ActionId, done: bool },
 
+    /// Take back what actions did, the latest first.
+    #[serde(rename = "action.undo")]
+    Undo {
+        #[schemars(length(min = 1, max = 100))]
+        actions: Vec<ActionId>,
+    },
+    /// Show what of an agent's latest work can be undone.
+    #[serde(rename = "report.undo")]
+    Undoable {
+        agent: String,
+        #[schemars(with = "String")]
+        since: Span,
+    },
+
     /// Give part of your authority to someone else.
     #[serde(rename = "grant.give")]
     Give(Gift),
@@ -81,6 +95,9 @@ pub enum Command {
     /// Stop a task or, with none, all work in this place.
     #[serde(rename = "task.stop")]
     Stop { task: Option<TaskId> },
+    /// Have a task that was paused, stopped or set aside try again.
+    #[serde(rename = "task.retry")]
+    Retry { task: TaskId, note: Option<String> },
     /// Replace the tasks in this place by clean ones, which may follow up on an earlier task.
     #[serde(rename = "task.new")]
     New { from: Option<TaskId> },
@@ -278,6 +295,8 @@ impl Command {
 fn risk(tool: &str) -> Risk {
     let widens = [
         "memory.confirm",
+        "action.undo",
+        "task.retry",
         "action.resolve",
         "grant.give",
         "agent.resume",

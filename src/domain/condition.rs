@@ -1,4 +1,4 @@
-//! The CEL conditions of grants and interests.
+//! The CEL conditions in definitions.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -13,6 +13,7 @@ use super::written::as_text;
 
 const LONGEST: usize = 2000;
 const DEEPEST: usize = 16;
+const MOST_KEPT: usize = 10_000;
 
 #[derive(Clone)]
 pub struct Condition {
@@ -36,6 +37,18 @@ impl Condition {
             cel::Value::UInt(amount) => Ok(amount as f64),
             cel::Value::Float(amount) if amount >= 0.0 => Ok(amount),
             _ => Err("it is not a number of 0 or more".into()),
+        }
+    }
+
+    /// Evaluates it as a single value.
+    pub fn value(&self, variables: &Value) -> Result<Value, String> {
+        match self.evaluate(variables)? {
+            cel::Value::Bool(flag) => Ok(flag.into()),
+            cel::Value::Int(number) => Ok(number.into()),
+            cel::Value::UInt(number) => Ok(number.into()),
+            cel::Value::Float(number) => Ok(number.into()),
+            cel::Value::String(text) => Ok(text.as_str().into()),
+            _ => Err("it is not a text, a number, or true or false".into()),
         }
     }
 
@@ -91,6 +104,10 @@ impl FromStr for Condition {
         static COMPILED: LazyLock<Mutex<HashMap<String, Arc<Program>>>> = LazyLock::new(Mutex::default);
         let mut compiled = COMPILED.lock().unwrap_or_else(PoisonError::into_inner);
         if !compiled.contains_key(source) {
+            // Models write conditions too, so there is no end to them.
+            if compiled.len() >= MOST_KEPT {
+                compiled.clear();
+            }
             compiled.insert(source.into(), Arc::new(compile(source)?));
         }
         Ok(Self { source: source.into(), program: compiled[source].clone() })

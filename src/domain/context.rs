@@ -4,7 +4,7 @@ use super::history::{CallResult, Entry, History, Offer, Turn};
 use super::id::{ArtifactId, MemoryId};
 use super::text::cut;
 
-/// Compaction starts above this share of the window.
+/// The pressure at which half of a prompt is removed.
 const PRESSURE: f64 = 0.7;
 const PICTURE: usize = 1600;
 /// What a provider wraps around each message.
@@ -93,7 +93,9 @@ impl<'a> Prompt<'a> {
                 Entry::Note { text } => Shown::Words(text, &[]),
                 Entry::Step(step) => Shown::Turn(&step.turn, at > start),
                 Entry::Results { results } => Shown::Results(results),
-                Entry::Stretch(_) | Entry::Rest { .. } | Entry::Overflow => continue,
+                Entry::Stretch(_) | Entry::Rest { .. } | Entry::Overflow | Entry::Overruled { .. } => {
+                    continue;
+                }
             };
             messages.push((at, shown));
         }
@@ -144,14 +146,15 @@ impl<'a> Prompt<'a> {
         self.tokens()
     }
 
-    /// Where to cut, if the pressure calls for that and there is anything to cut. `pinned` is what will be
-    /// shown again after it.
+    /// How full the window is.
+    pub fn pressure(&self, window: Window) -> f64 {
+        self.used(window) as f64 / window.0 as f64
+    }
+
+    /// Where to cut, if there is anything to cut. `pinned` is what will be shown again after it.
     pub fn cut(&self, window: Window, pinned: usize, has_overflowed: bool, end: usize) -> Option<Cut> {
         let (used, estimate, fixed) = (self.used(window), self.tokens(), self.fixed_tokens());
-        let pressure = if has_overflowed { 1.0 } else { used as f64 / window.0 as f64 };
-        if pressure <= PRESSURE {
-            return None;
-        }
+        let pressure = if has_overflowed { 1.0 } else { self.pressure(window) };
         let whole = left(estimate, pressure).min(window.0 / 2).saturating_sub(fixed + pinned);
         // Where the definition and tools leave no room, the share is taken from the rest alone.
         let room = whole.max(left(estimate - fixed, pressure).min(window.0 / 5));
@@ -260,7 +263,6 @@ mod tests {
             ..Prompt::default()
         };
         assert_eq!(prompt.tokens(), 1280);
-        assert!(prompt.cut(Window(1829), 0, false, 40).is_none());
         let cut = prompt.cut(Window(1641), 0, false, 40).unwrap();
         let after = (40 - cut.from) * 32 + cut.opening + ENVELOPE;
         assert!(cut.from < 40 && (400..=435).contains(&after), "{cut:?}");

@@ -10,12 +10,16 @@ use serde_saphyr::UserMessageFormatter;
 use steward_api::{Risk, one_or_many};
 
 use super::budget::Budget;
+use super::check::{Goal, Postcondition};
 use super::grant::{Rule, WrittenRule};
+use super::guard::{self, Guard};
 use super::interest::Interest;
+use super::ladder::{self, Rung};
 use super::mistake::Mistake;
 use super::outline::Outline;
 use super::units::{Hours, Span};
-use super::written;
+use super::vitals::Thresholds;
+use super::{routing, written};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -60,6 +64,17 @@ pub struct Definition {
     #[serde(deserialize_with = "one_or_many")]
     grants: Vec<WrittenRule>,
     pub budget: Budget,
+    #[serde(deserialize_with = "one_or_many")]
+    verify: Vec<Postcondition>,
+    #[serde(deserialize_with = "one_or_many")]
+    done_when: Vec<Goal>,
+    pub evaluate: Thresholds,
+    #[serde(deserialize_with = "one_or_many")]
+    guards: Vec<Guard>,
+    #[serde(deserialize_with = "one_or_many")]
+    routing: Vec<routing::Rule>,
+    #[serde(deserialize_with = "one_or_many")]
+    recovery: Vec<Rung>,
     concurrency: Option<NonZeroU8>,
     pub workspace: super::workspace::Choice,
     #[serde(deserialize_with = "written::name")]
@@ -125,6 +140,7 @@ impl Definition {
         for (line, interest) in definition.interests() {
             interest.suits(kind).map_err(|fix| Mistake::new(file, line, fix))?;
         }
+        definition.check_conditions().map_err(|(line, fix)| Mistake::new(file, line, fix))?;
         let misplaced = definition.outline.keys().find(|key| !kind.takes(key)).map(String::from);
         match misplaced {
             Some(key) => {
@@ -133,6 +149,28 @@ impl Definition {
             }
             None => Ok(definition),
         }
+    }
+
+    fn check_conditions(&self) -> Result<(), (usize, String)> {
+        let of_writes =
+            self.postconditions().map(|(line, it)| (line, it.probe().uses_only(&Postcondition::VARIABLES)));
+        let of_goals = self.goals().map(|(line, it)| {
+            let condition = it.condition.iter().try_for_each(|it| it.uses_only(&Goal::VARIABLES));
+            (line, condition.and(it.probe().uses_only(&Goal::VARIABLES)))
+        });
+        let of_routes = self.routing().map(|(line, it)| match it.model.is_empty() {
+            true => (line, Err("`model` names no model".into())),
+            false => (line, it.condition.uses_only(&guard::VARIABLES)),
+        });
+        of_writes
+            .chain(of_goals)
+            .chain(of_routes)
+            .try_for_each(|(line, it)| it.map_err(|fix| (line, fix)))?;
+        if self.guards.len() > guard::MOST {
+            return Err((self.line("guards"), format!("an agent may have {} guards", guard::MOST)));
+        }
+        ladder::unreachable(&self.recovery)
+            .map_or(Ok(()), |(at, fix)| Err((self.outline.item_line("recovery", at), fix.into())))
     }
 
     pub fn kind(&self) -> Kind {
@@ -176,14 +214,53 @@ impl Definition {
         })
     }
 
-    /// Each with its line.
+    /// This and the lists below give each item with its line.
     pub fn interests(&self) -> impl Iterator<Item = (usize, &Interest)> {
-        self.on.iter().enumerate().map(|(at, interest)| (self.outline.item_line("on", at), interest))
+        self.lined("on", &self.on)
     }
 
-    /// Each with its line.
     pub fn rules(&self) -> impl Iterator<Item = (usize, &Rule)> {
-        self.grants.iter().enumerate().map(|(at, rule)| (self.outline.item_line("grants", at), &rule.0))
+        self.lined("grants", &self.grants).map(|(line, rule)| (line, &rule.0))
+    }
+
+    pub fn postconditions(&self) -> impl Iterator<Item = (usize, &Postcondition)> {
+        self.lined("verify", &self.verify)
+    }
+
+    pub fn goals(&self) -> impl Iterator<Item = (usize, &Goal)> {
+        self.lined("done_when", &self.done_when)
+    }
+
+    pub fn guards(&self) -> impl Iterator<Item = (usize, &Guard)> + Clone {
+        self.lined("guards", &self.guards)
+    }
+
+    pub fn routing(&self) -> impl Iterator<Item = (usize, &routing::Rule)> {
+        self.lined("routing", &self.routing)
+    }
+
+    fn lined<'a, T>(&'a self, key: &'a str, items: &'a [T]) -> impl Iterator<Item = (usize, &'a T)> + Clone {
+        items.iter().enumerate().map(move |(at, item)| (self.outline.item_line(key, at), item))
+    }
+
+    pub fn ladder(&self) -> &[Rung] {
+        if self.recovery.is_empty() { &ladder::USUAL } else { &self.recovery }
+    }
+
+    /// All that may take one of its steps, each with the line that names it.
+    pub fn every_model(&self) -> Vec<(usize, &str)> {
+        let routed =
+            self.routing().flat_map(|(line, rule)| rule.model.iter().map(move |it| (line, it.as_str())));
+        let stronger = self.lined("recovery", &self.recovery).filter_map(|(line, rung)| match rung {
+            Rung::Model(Some(model)) => Some((line, model.as_str())),
+            _ => None,
+        });
+        self.models()
+            .into_iter()
+            .map(|model| (self.line("model"), model))
+            .chain(routed)
+            .chain(stronger)
+            .collect()
     }
 
     pub fn line(&self, key: &str) -> usize {

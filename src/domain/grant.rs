@@ -114,6 +114,9 @@ pub struct Rule {
     pub escalate_to: Vec<String>,
     pub tainted_ok: bool,
     pub disclose_ok: bool,
+    /// The model that reviews each call first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cross_check: Option<String>,
 }
 
 impl fmt::Display for Rule {
@@ -127,6 +130,7 @@ impl fmt::Display for Rule {
         words.extend(self.hours.map(|hours| format!("during {hours}")));
         words.extend(self.otherwise.map(|effect| format!("otherwise {effect}")));
         words.extend((!self.of.is_empty()).then(|| format!("of {}", self.of.join(", "))));
+        words.extend(self.cross_check.iter().map(|model| format!("cross-checked by {model}")));
         words.extend(self.until.map(|day| format!("until {day}")));
         f.write_str(&words.join(" "))
     }
@@ -178,6 +182,8 @@ struct Keys {
     remind: Option<Span>,
     #[serde(deserialize_with = "written::names")]
     escalate_to: Vec<String>,
+    #[serde(deserialize_with = "written::name")]
+    cross_check: Option<String>,
 }
 
 /// A scope that was left blank must not come to mean everything.
@@ -211,6 +217,7 @@ impl TryFrom<Keys> for WrittenRule {
                 "`otherwise` belongs on an `allow` that has an `if`, a `limit` or `hours`",
             ),
             (keys.limit.is_some() && effect == Effect::Deny, "a `deny` cannot have a `limit`"),
+            (keys.cross_check.is_some() && effect == Effect::Deny, "a `deny` cannot have a `cross_check`"),
             (keys.sum.is_some() && keys.limit.is_none(), "`sum` needs a `limit`, such as `500/day`"),
             (!keys.escalate_to.is_empty() && keys.within.is_none(), "`escalate_to` needs `within`"),
             (
@@ -243,6 +250,7 @@ impl TryFrom<Keys> for WrittenRule {
             exclude_requester: keys.exclude_requester,
             remind: keys.remind,
             escalate_to: keys.escalate_to,
+            cross_check: keys.cross_check,
         }))
     }
 }

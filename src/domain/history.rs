@@ -35,6 +35,11 @@ pub enum Entry {
     Note {
         text: String,
     },
+    /// A turn that a routing rule did not leave to its model. Nothing in it was done, and no model is shown it.
+    Overruled {
+        turn: Box<Turn>,
+        why: String,
+    },
     /// The provider found the prompt too long.
     Overflow,
     /// The end of a wake-up. The model is not shown it.
@@ -95,6 +100,9 @@ pub struct Step {
     pub outcomes: Vec<Submitted>,
     /// The entries that its prompt held.
     pub memories: Vec<MemoryId>,
+    /// Why this model took it.
+    pub chosen_because: String,
+    pub took_ms: i64,
 }
 
 /// One answer from a model.

@@ -42,7 +42,9 @@ impl<'de> Visitor<'de> for Outline {
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
         while let Some(key) = map.next_key::<Spanned<String>>()? {
             let items = match key.value.as_str() {
-                "on" | "grants" => map.next_value::<Items>()?.0,
+                "on" | "grants" | "verify" | "done_when" | "guards" | "routing" | "recovery" => {
+                    map.next_value::<Items>()?.0
+                }
                 _ => map.next_value::<IgnoredAny>().map(|_| Vec::new())?,
             };
             self.0.insert(key.value, (key.referenced.line() as usize, items));

@@ -1,11 +1,15 @@
 //! What the runtime says to models.
 
+use chrono::TimeDelta;
 use chrono_tz::Tz;
+use serde_json::Value;
+use steward_api::Risk;
 
 use super::action::{Action, ActionState, Progress};
 use super::artifact::Artifact;
 use super::context::{tokens, within};
 use super::event::Event;
+use super::id::ActionId;
 use super::schedule::{Schedule, ScheduleOrigin};
 use super::task::Task;
 use super::team::Actor;
@@ -13,6 +17,7 @@ use super::text::{brief, quote};
 use super::wording;
 
 pub const RECENT_WORK: &str = "Your recent work elsewhere";
+pub const RETRIED: &str = "task.retried";
 pub const CUT_OFF: &str =
     "Your last turn was cut off, so nothing in it was said or done. Try again, more briefly.";
 
@@ -89,6 +94,78 @@ pub fn outcome(action: &Action) -> String {
         text.push_str(&format!("\n{}", result));
     }
     text
+}
+
+/// How a call that left went, beside what it gave. `before` is the last read of the same: when, and whether it
+/// gave the same.
+pub fn readings(action: &Action, before: Option<(ActionId, TimeDelta, bool)>) -> Option<String> {
+    let (took, result) = (action.readings.took_ms?, action.result.as_ref().unwrap_or(&Value::Null));
+    let fields = || result.as_object().into_iter().flatten();
+    let is_empty = |it: &Value| {
+        it.as_array().is_some_and(Vec::is_empty) || it.as_str().is_some_and(|it| it.trim().is_empty())
+    };
+    let contents = || {
+        fields().filter(|(key, it)| {
+            it.is_array() || ["body", "text", "content", "output"].contains(&key.as_str())
+        })
+    };
+    let is_bare = fields().count() <= 5 && contents().count() > 0 && contents().all(|(_, it)| is_empty(it));
+    let is_cut = |(key, it): (&String, &Value)| {
+        ["cut", "more"].contains(&key.as_str()) && *it != false
+            || key == "note" && it.to_string().contains("cut")
+    };
+    let effects = match action.state {
+        _ if action.call.risk == Risk::Read => "no side effects".into(),
+        _ if action.call.risk == Risk::Sandbox => "side effects only in the workspace".into(),
+        ActionState::Failed => "no side effects".into(),
+        _ => format!("side effects on {}", brief(&action.call.resources.join(", "))),
+    };
+    let parts = [
+        Some(format!("took {took} ms")),
+        Some(effects),
+        (action.call.risk == Risk::Read && action.went_well() && (is_empty(result) || is_bare))
+            .then(|| "the result is empty".into()),
+        fields().any(is_cut).then(|| "the result is cut".into()),
+        before.map(|(id, age, is_same)| {
+            format!(
+                "{} {id} read {}",
+                if is_same { "the same as" } else { "changed from what" },
+                wording::ago(age)
+            )
+        }),
+        action.readings.allowance.map(|calls| format!("the service takes {calls} more calls for now")),
+    ];
+    Some(format!("\n({})", parts.into_iter().flatten().collect::<Vec<_>>().join("; ")))
+}
+
+pub fn sent_back(objections: &[String]) -> String {
+    format!(
+        "You cannot finish yet, and your last words were not posted: {}. Put it right if you can. \
+         If you cannot, say plainly what is and is not done.",
+        objections.join("; ")
+    )
+}
+
+pub fn retried(by: &str) -> String {
+    format!("{by} asks you to try again. Read the world first, and repeat nothing that has taken effect.")
+}
+
+pub fn undone(by: &str, action: &Action) -> String {
+    format!(
+        "{by} had your {} ({}) undone. Do not do it again unless you are asked to.",
+        action.id, action.call.tool
+    )
+}
+
+/// For the agent that looks at another's trouble.
+pub fn help_wanted(task: &Task, trouble: &str, account: Option<&str>) -> String {
+    let asked =
+        task.requirements.last().map(|asked| format!("\nI was asked:\n{}", quote(asked))).unwrap_or_default();
+    format!(
+        "My task in {} is in trouble: {trouble}.{asked}\n{}\nLook into it, and tell me what to do.",
+        task.place,
+        account.unwrap_or_default()
+    )
 }
 
 /// The outcome of a call whose result was given earlier.

@@ -7,6 +7,7 @@ use steward_api::{Audience, Place};
 use super::budget::Budget;
 use super::id::{ActionId, EventId, TaskId};
 use super::interest::Priority;
+use super::vitals::Vitals;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, serde::Deserialize, sqlx::Type)]
 #[serde(rename_all = "snake_case")]
@@ -75,6 +76,10 @@ pub struct Task {
     /// Wake-ups by others than linked people, and since when they are counted.
     pub burst: i32,
     pub burst_from: DateTime<Utc>,
+    #[sqlx(json)]
+    pub vitals: Vitals,
+    /// Steps in a row that were begun and never came back.
+    pub crashes: i32,
 }
 
 impl Task {

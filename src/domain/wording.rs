@@ -279,6 +279,15 @@ pub fn broken_definitions(mistakes: &[Mistake]) -> String {
     )
 }
 
+pub const CRASHING: &str = "its steps keep ending in a crash";
+
+pub fn set_aside(task: &Task) -> String {
+    let (agent, id) = (&task.agent, task.id);
+    format!(
+        "{agent}'s task {id} is set aside: {CRASHING}. Its messages wait. `retry {id}` takes it up again, and `new` starts clean."
+    )
+}
+
 pub const EDITED: &str = "edited text never decides; please write it anew";
 pub const TOO_EARLY: &str = "it was written before the request was made";
 pub const NO_TOKEN: &str =
@@ -356,4 +365,30 @@ pub fn reach(memory: &Memory) -> String {
             format!("{whose}, in private with {}", code(&Vec::from_iter(names.iter().cloned()).join(", ")))
         }
     }
+}
+
+pub fn undone(undo: &Action) -> String {
+    let subject = undo.origin.subject.map(|id| id.to_string()).unwrap_or_default();
+    let outcome = if undo.went_well() { "is undone" } else { "is not known to be undone" };
+    let note = undo.note.as_ref().filter(|_| !undo.went_well()).map(|note| format!(": {}", brief(note)));
+    format!(
+        "{subject} {outcome}: {} ({}) {}{}.",
+        undo.id,
+        code(&undo.call.tool),
+        standing(undo),
+        note.unwrap_or_default()
+    )
+}
+
+/// For the manager of a task that could not go on.
+pub fn handover(task: &Task, account: Option<&str>) -> String {
+    let tried = match task.vitals.tried.join("; ") {
+        tried if tried.is_empty() => "Nothing else was tried.".into(),
+        tried => format!("What was tried: {tried}."),
+    };
+    let id = task.id;
+    let next = format!(
+        "`why {id}` tells the rest. `retry {id}` has it try again, and `takeover {id}` makes it yours."
+    );
+    [Some(tried.as_str()), account, Some(&next)].into_iter().flatten().collect::<Vec<_>>().join("\n")
 }

@@ -8,6 +8,7 @@ use crate::domain::definition::Kind;
 use crate::domain::event::Event;
 use crate::domain::interest::{Interest, Priority};
 use crate::domain::task::Delivery;
+use crate::domain::urgency::urgency;
 use crate::domain::wording;
 use crate::store::Tx;
 
@@ -43,6 +44,8 @@ impl Intake {
             }
             delivery = Delivery { due_at, ..interest.delivery(key, addressed, event.time) };
         }
+        let asked_before = if addressed { tx.times_asked(task).await? } else { 0 };
+        delivery.priority = urgency(event, delivery.priority, asked_before);
         delivery.requesters.extend(addressed.then(|| event.source().into()));
         tx.deliver(task, event, &delivery).await.map(|()| true)
     }

@@ -1,5 +1,7 @@
 //! Runs commands, a person's or an agent's, each as an action behind the gate.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use serde_json::json;
 
@@ -40,6 +42,18 @@ pub(super) async fn concern(tx: &mut Tx, command: &Command, by: &str, origin: &O
         Command::New { .. } => {
             let stop = Box::pin(concern(tx, &Command::Stop { task: None }, by, origin)).await?;
             Concern { own: is_person && stop.own, ..stop }
+        }
+        Command::Retry { task, .. } => match tx.task(*task).await? {
+            Some(task) => Concern {
+                own: is_person && task.requesters.iter().any(|it| it == by),
+                actors: vec![task.agent],
+            },
+            None => Concern::default(),
+        },
+        Command::Undo { actions } => {
+            let actors: BTreeSet<_> =
+                tx.actions(actions).await?.into_iter().map(|action| action.call.actor).collect();
+            Concern { actors: actors.into_iter().collect(), own: false }
         }
         Command::Takeover { task } | Command::Handback { task, .. } => {
             about(tx.task(*task).await?.map(|task| task.agent))
@@ -126,6 +140,9 @@ impl Ledger {
             }
             Command::Adopt { action: id } => self.adopt(tx, action, id).await,
             Command::Resolve { action: id, done } => self.resolve(tx, &actor, id, done).await,
+            Command::Undo { actions } => self.undo_for(tx, action, &actions).await,
+            Command::Undoable { agent, since } => self.undoable(tx, &viewer, &agent, since).await,
+            Command::Retry { task, note } => self.retry(tx, action, task, note).await,
             Command::Give(gift) => self.give(tx, &actor, gift).await,
             Command::Revoke { grant } => self.revoke(tx, grant).await,
 

@@ -75,7 +75,8 @@ impl Ledger {
     ) -> Result<(Task, String)> {
         let mut task = tx.lock_task(id).await?;
         (task.state, task.reason, task.ready_at) = (state, Some(reason.clone()), None);
-        task.wakeup += 1;
+        (task.wakeup, task.vitals.closing) = (task.wakeup + 1, None);
+        self.memory.recount(tx, &task).await?;
         tx.append(id, &Entry::Rest { state, reason: reason.clone() }).await?;
         if state == TaskState::Stopped {
             tx.drop_deliveries(id, false).await?;

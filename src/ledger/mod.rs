@@ -5,7 +5,9 @@
 mod approvals;
 mod authority;
 mod budgets;
+mod checks;
 mod commands;
+mod cross_check;
 mod delegation;
 mod lifecycle;
 mod memory;
@@ -20,6 +22,7 @@ mod requests;
 mod ruling;
 mod search;
 mod trust;
+mod undo;
 mod verify;
 mod votes;
 mod workspaces;
@@ -63,6 +66,7 @@ impl Ledger {
     pub async fn submit(&self, tx: &mut Tx, call: Proposal, origin: Origin) -> Result<Action> {
         let built_in = self.tools.is_built_in(&call);
         if origin.task.is_some()
+            && origin.purpose.is_none()
             && ![Risk::Read, Risk::Sandbox].contains(&call.risk)
             && let Some(twin) = tx.twin(&call, &origin).await?
         {
@@ -149,7 +153,8 @@ impl Ledger {
     }
 
     pub fn window_of(&self, tx: &Tx, agent: &str) -> Window {
-        self.models.window(&tx.team.agent(agent).map(|agent| agent.definition.models()).unwrap_or_default())
+        let models = tx.team.agent(agent).into_iter().flat_map(|agent| agent.definition.every_model());
+        self.models.window(&Vec::from_iter(models.map(|(_, model)| model)))
     }
 
     async fn shadow(&self, tx: &mut Tx, action: &mut Action) -> Result<()> {

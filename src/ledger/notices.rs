@@ -144,13 +144,17 @@ impl Ledger {
         if person == OPERATOR {
             return vec![Place::new(TERMINAL, OPERATOR)];
         }
-        let private: Vec<_> =
-            team.accounts(person).filter(|(channel, _)| self.can(channel, |it| it.reaches_people)).collect();
+        let private = self.private_places(team, person);
         let wanted = team.get(person).into_iter().flat_map(|person| &person.definition.reach);
         let mut chosen: Vec<_> =
-            wanted.filter_map(|wanted| private.iter().find(|(channel, _)| channel == wanted)).collect();
+            wanted.filter_map(|wanted| private.iter().find(|it| it.channel() == wanted)).collect();
         chosen.extend(private.first().filter(|_| chosen.is_empty()));
-        chosen.into_iter().map(|(channel, name)| Place::new(channel, name)).collect()
+        chosen.into_iter().cloned().collect()
+    }
+
+    pub fn private_places(&self, team: &Team, person: &str) -> Vec<Place> {
+        let private = team.accounts(person).filter(|(channel, _)| self.can(channel, |it| it.reaches_people));
+        private.map(|(channel, name)| Place::new(channel, name)).collect()
     }
 
     pub(super) fn can(&self, channel: &str, ability: fn(Manners) -> bool) -> bool {

@@ -4,14 +4,15 @@ use anyhow::Result;
 
 use super::requests::open_items;
 use super::{Ledger, Notice};
-use crate::domain::action::{Action, ActionState, Progress, REPLY, Verification};
+use crate::domain::action::{Action, ActionState, Origin, Progress, Purpose, REPLY, Verification};
 use crate::domain::approval::ApprovalState;
 use crate::domain::event::Event;
+use crate::domain::id::TaskId;
 use crate::domain::interest::Priority;
 use crate::domain::task::Delivery;
 use crate::domain::team::OPERATOR;
 use crate::domain::{prompt, wording};
-use crate::store::Tx;
+use crate::store::{JobKind, Tx};
 use crate::tools;
 
 impl Ledger {
@@ -24,6 +25,10 @@ impl Ledger {
         note: Option<String>,
     ) -> Result<()> {
         let was_question = action.state == ActionState::Pending;
+        if state == ActionState::Succeeded && !super::checks::postconditions(&tx.team, action).is_empty() {
+            action.verification = Some(Verification::Checking);
+            tx.enqueue(JobKind::Verify, action.id, tx.now).await?;
+        }
         self.mark(tx, action, state, note).await?;
         if was_question {
             let news = Notice::new(format!(
@@ -44,14 +49,30 @@ impl Ledger {
 
     /// Tells whoever waits for the action, or answers for it, how it stands now.
     pub(super) async fn spread(&self, tx: &mut Tx, action: &Action) -> Result<()> {
+        let Origin { purpose, subject, .. } = action.origin;
         match action.progress() {
             Progress::Running => return Ok(()),
+            _ if let Some(checked) = subject.filter(|_| purpose == Some(Purpose::Check)) => {
+                return tx.enqueue(JobKind::Verify, checked, tx.now).await;
+            }
             Progress::Pending => {}
+            Progress::Over if action.is_command() && purpose == Some(Purpose::Undo) => {
+                self.say(tx, &action.origin.place, Notice::new(wording::undone(action))).await?;
+            }
             Progress::Over if action.is_command() => self.answer(tx, action).await?,
             Progress::Over => self.report_trouble(tx, action).await?,
         }
         match action.origin.task {
-            Some(task) if !action.reported => tx.nudge(task, tx.now, Priority::Low).await,
+            Some(task) if !action.reported || purpose == Some(Purpose::Check) => {
+                tx.nudge(task, tx.now, Priority::Low).await
+            }
+            // A task that is closing looks at its doubts, and at what it is undoing, anyway.
+            Some(task)
+                if (action.is_in_doubt() || purpose == Some(Purpose::Undo))
+                    && is_closing(tx, task).await? =>
+            {
+                tx.nudge(task, tx.now, Priority::Low).await
+            }
             Some(_) if action.progress() == Progress::Over && !action.stopped => {
                 self.raise_outcome(tx, action).await
             }
@@ -135,4 +156,8 @@ impl Ledger {
         self.tell(tx, if action.is_system() { OPERATOR } else { team.manager(&action.call.actor) }, notice)
             .await
     }
+}
+
+pub(super) async fn is_closing(tx: &mut Tx, task: TaskId) -> Result<bool> {
+    Ok(tx.task(task).await?.is_some_and(|task| task.is_active() && task.vitals.closing.is_some()))
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use chrono::{DateTime, TimeDelta, Utc};
 use serde_json::Value;
-use steward_api::{Attempt, Audience, Call, Fault, Receipt, Risk, Seen, Sign, Tool};
+use steward_api::{Attempt, Audience, Call, Fault, Place, Receipt, Risk, Seen, Sign, Tool};
 
 use super::Ledger;
 use crate::domain::action::{Action, ActionState, Proposal, SIGN, Verification};
@@ -197,7 +197,10 @@ impl Ledger {
         let call = Call { args: permit.call().args.clone(), ..call_of(&action, approval.as_ref()) };
         let attempt = Attempt { deadline, allows: allows(facts, permit.call().clone(), tool.clone()) };
         let longest = LONGEST_CALL + self.workspaces.longest_command(&action.call);
+        let started = Instant::now();
         let outcome = tokio::time::timeout(longest, tool.perform(&call, &attempt)).await;
+        (action.readings.took_ms, action.readings.allowance) =
+            (Some(started.elapsed().as_millis() as u64), tool.allowance());
         let outcome = outcome.unwrap_or_else(|_| Err(Fault::Unknown("it never finished".into())));
         // Only this process knows the outcome, so it outlasts a short loss of the database.
         for failures in 1..=RECORD_RETRIES {
@@ -215,6 +218,8 @@ impl Ledger {
         let mut action = tx.lock_action(sent.id).await?;
         let in_doubt = action.attempts == sent.attempts
             && matches!(action.state, ActionState::Sent | ActionState::Unknown);
+        (action.readings.took_ms, action.readings.allowance) =
+            (sent.readings.took_ms, sent.readings.allowance);
         match outcome {
             Ok(receipt) if action.state != ActionState::Succeeded => {
                 self.succeed(&mut tx, &mut action, receipt).await?
@@ -262,6 +267,19 @@ impl Ledger {
             return self.spread(tx, action).await;
         }
         self.carry_workspace(tx, action).await?;
+        action.readings.is_outage = matches!(fault, Fault::Retry { .. } | Fault::Unknown(_));
+        // A server's error is in its own words, like its results.
+        if self.tools.is_learnt(&action.call.tool)
+            && matches!(fault, Fault::Refused(_))
+            && action.sent_at.is_some()
+        {
+            let place = Place::new(
+                action.call.tool.split('.').next().unwrap_or_default(),
+                action.call.resources.concat(),
+            );
+            action.audience = self.trust.stated_audience(&place).unwrap_or(Audience::Team);
+            action.stranger = self.tools.stranger_behind(&action.call.tool);
+        }
         let state =
             if matches!(fault, Fault::Partial(_)) { ActionState::Partial } else { ActionState::Failed };
         match (fault, tx.approval_of(action.id).await?) {
@@ -288,9 +306,9 @@ pub(super) async fn observe(tool: &dyn Tool, call: &Call) -> Result<Seen, Fault>
         .unwrap_or_else(|_| Err(Fault::retry("it timed out")))
 }
 
-/// Asks the gate about the same tool with other arguments, which no approval covers.
+/// Asks the gate about the same tool with other arguments, which no approval or review covers.
 fn allows(facts: Facts, call: Proposal, tool: Arc<dyn Tool>) -> Arc<dyn Fn(&Value) -> bool + Send + Sync> {
-    let facts = Facts { approvers: Vec::new(), ..facts };
+    let facts = Facts { approvers: Vec::new(), reviews: Vec::new(), ..facts };
     Arc::new(move |args| {
         let other =
             tool.resources(args).map(|resources| Proposal { args: args.clone(), resources, ..call.clone() });

@@ -12,7 +12,7 @@ use super::{Ledger, Notice};
 use crate::domain::action::{Action, ActionState};
 use crate::domain::approval::{Approval, ApprovalState, Terms};
 use crate::domain::event::{Event, TERMINAL};
-use crate::domain::gate::Ruling;
+use crate::domain::gate::{Ask, Ruling};
 use crate::domain::id::ApprovalId;
 use crate::domain::task::Delivery;
 use crate::domain::team::{OPERATOR, Team};
@@ -39,6 +39,11 @@ impl Ledger {
             let mut action = tx.lock_action(proposed.id).await?;
             match (self.rule(&mut tx, &action).await?.1, preview) {
                 _ if action.state != proposed.state => {}
+                // The lane comes back to them all once this one has been reviewed.
+                (Ruling::Ask(Ask { reviewer: Some(model), .. }), Ok(preview)) => {
+                    tx.commit().await?;
+                    return self.cross_check(job, &action, &model, &preview).await;
+                }
                 (Ruling::Ask(ask), Ok(preview)) => asks.push((action, ask.terms, preview)),
                 (Ruling::Ask(_), Err(fault)) => {
                     action.attempts += 1;
@@ -100,6 +105,8 @@ impl Ledger {
             let request = self.request(tx, items, OPERATOR).await?;
             self.say(tx, place, request).await?;
         } else if team.agent(&action.call.actor).is_none_or(|agent| agent.definition.autonomy() >= Risk::Say)
+            // On GitHub only a thread takes words.
+            && (place.channel() != "github" || place.rest().contains('#'))
         {
             let audience = self.audience(tx, place).await?;
             let notice = Notice::new(wording::waiting(&team, items, action.origin.heard.includes(&audience)));

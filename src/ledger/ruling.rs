@@ -54,6 +54,7 @@ impl Ledger {
         {
             (facts.approvers, facts.escalated_to) = (approval.approvers(), approval.terms.escalated_to);
         }
+        facts.reviews = action.readings.reviews.clone();
         (facts.wider, facts.drafted) = (self.wider_resources(tx, action).await?, action.drafted);
         Ok(())
     }

@@ -1,11 +1,15 @@
 //! Reads the world back. `succeeded` is what a tool said; `verified` is what a later read showed.
 
 use anyhow::Result;
-use steward_api::{Echo, Seen};
+use serde_json::json;
+use steward_api::{Echo, Risk, Seen};
 
 use super::Ledger;
+use super::checks::{Standing, postconditions};
+use super::outcome::is_closing;
 use super::perform::{call_of, observe};
-use crate::domain::action::{Action, ActionState, Verification};
+use crate::domain::action::{Action, ActionState, Purpose, Verification};
+use crate::domain::interest::Priority;
 use crate::domain::recovery;
 use crate::store::{Job, JobKind, Tx};
 
@@ -18,8 +22,10 @@ impl Ledger {
             return tx.commit().await;
         }
         let tool = self.tool(&mut tx, &action).await?;
+        // Postconditions are looked at once the tool's own look is over.
+        let has_looked = !tx.actions_about(&[id], Purpose::Check).await?.is_empty();
         tx.commit().await?;
-        let seen = match tool {
+        let seen = match tool.filter(|_| !has_looked && action.call.risk > Risk::Read) {
             Some(tool) => observe(&*tool, &call_of(&action, approval.as_ref())).await,
             None => Ok(Seen::CannotTell),
         };
@@ -31,7 +37,7 @@ impl Ledger {
         }
         action.looks += 1;
         let cleaner = self.tools.cleaner();
-        let (verdict, note) = match (seen, recovery::verify_at(&action, tx.now)) {
+        let (mut verdict, mut note) = match (seen, recovery::verify_at(&action, tx.now)) {
             (Ok(Seen::Present(receipt)), _) => {
                 action.evidence = Some(cleaner.value(receipt.data));
                 (Verification::Verified, None)
@@ -47,6 +53,25 @@ impl Ledger {
             (Ok(Seen::Absent(instead)), None) => (Verification::Contradicted, Some(cleaner.text(instead))),
             (Err(fault), None) => (Verification::Unverified, Some(cleaner.text(fault.to_string()))),
         };
+        let may_stand = matches!(verdict, Verification::Verified | Verification::Unverified);
+        if may_stand && !postconditions(&tx.team, &action).is_empty() {
+            (verdict, note) = match self.standing(&mut tx, &action).await? {
+                Standing::Met(checks) => {
+                    action.evidence = Some(json!({ "read_back": action.evidence, "checks": checks }));
+                    (Verification::Verified, None)
+                }
+                Standing::Reading => {
+                    action.looks -= 1;
+                    return tx.save_action(&mut action, None).await.and(tx.commit().await);
+                }
+                Standing::LookAgainAt(at) => {
+                    tx.enqueue(JobKind::Verify, id, at).await?;
+                    (Verification::Checking, None)
+                }
+                Standing::Unmet(why) => (Verification::Contradicted, Some(why)),
+                Standing::Unreadable(why) => (Verification::Unverified, Some(why)),
+            };
+        }
         self.conclude(&mut tx, &mut action, verdict, note).await?;
         tx.commit().await
     }
@@ -79,10 +104,14 @@ impl Ledger {
         (action.verification, action.note) = (Some(verdict), note.clone());
         let transition = (verdict != Verification::Checking).then(|| (verdict.to_string(), note.as_deref()));
         tx.save_action(action, transition).await?;
-        // The task has waited for the first look. After that only bad news is worth waking it for.
-        if action.looks == 1 || verdict == Verification::Contradicted {
-            self.spread(tx, action).await?;
+        // The task has waited for the first look. After that only bad news is worth waking it for, though one
+        // that is closing waits for any.
+        match action.origin.task {
+            _ if action.looks == 1 || verdict == Verification::Contradicted => self.spread(tx, action).await,
+            Some(task) if verdict != Verification::Checking && is_closing(tx, task).await? => {
+                tx.nudge(task, tx.now, Priority::Low).await
+            }
+            _ => Ok(()),
         }
-        Ok(())
     }
 }

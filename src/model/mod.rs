@@ -120,9 +120,13 @@ impl Models {
         Window(windows.min().unwrap_or(provider::USUAL_WINDOW))
     }
 
+    pub fn maker(&self, name: &str) -> Option<String> {
+        self.providers.get(name).map(Provider::maker)
+    }
+
     /// Names the space that vectors lie in. Those of two models cannot be compared.
     pub fn space(&self) -> Option<String> {
-        Some(self.providers.get(self.embedder.as_ref()?)?.maker())
+        self.maker(self.embedder.as_ref()?)
     }
 
     /// Sets aside the most that asking these models can cost. Near a limit, the answer is held to what is left.

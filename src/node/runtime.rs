@@ -16,7 +16,7 @@ use crate::memory::{self, Memories};
 use crate::model::{Meter, Models};
 use crate::store::{JobKind, Store};
 use crate::tools::Toolbox;
-use crate::upkeep::Upkeep;
+use crate::upkeep::{self, Upkeep};
 use crate::workspace::Workspaces;
 
 /// Makes the channels that the file configures.
@@ -75,6 +75,11 @@ impl Setup {
             counts_dollars: settings.budget.counts_dollars(),
             models: models.priced(),
             tools: tools.names(),
+            risks: tools
+                .names()
+                .into_iter()
+                .filter_map(|it| Some((it.clone(), tools.spec(&it)?.risk)))
+                .collect(),
             learnt: tools.learnt_families(),
             voices: voices.collect(),
         };
@@ -117,7 +122,7 @@ impl Setup {
             listeners: listeners.keys().cloned().collect(),
             started: std::time::Instant::now(),
         });
-        let limits = settings.limits.clone();
+        let (limits, patience) = (settings.limits.clone(), settings.watchdog.clone());
         Runtime {
             source,
             settings,
@@ -128,7 +133,7 @@ impl Setup {
             credentials: host.credentials().into(),
             intake: Intake::new(ledger.clone(), limits.clone()),
             avm: Avm { ledger: ledger.clone(), limits },
-            upkeep: Upkeep { ledger: ledger.clone() },
+            upkeep: Upkeep { ledger: ledger.clone(), patience },
             ledger,
         }
     }
@@ -173,6 +178,7 @@ impl Runtime {
         for key in self.listeners.keys() {
             tx.enqueue(JobKind::Listen, key, tx.now).await?;
         }
+        tx.enqueue(JobKind::Upkeep, upkeep::WATCH, tx.now + upkeep::WATCH_EVERY).await?;
         if self.ledger.memory.space.is_some() {
             tx.enqueue(JobKind::Upkeep, memory::EMBED, tx.now).await?;
         }

@@ -5,6 +5,7 @@ mod memory;
 mod schedules;
 mod shadow;
 mod status;
+mod undoable;
 mod usage;
 mod why;
 
@@ -17,6 +18,7 @@ pub use self::memory::{in_doubt, memories, reader};
 pub use self::schedules::schedules;
 pub use self::shadow::shadow;
 pub use self::status::{inbox, status};
+pub use self::undoable::undoable;
 pub use self::usage::usage;
 pub use self::why::why;
 use crate::domain::action::Action;
@@ -129,6 +131,9 @@ fn action_json(action: &Action) -> Value {
         "state": action.state,
         "verification": action.verification,
         "note": action.note,
+        "purpose": action.origin.purpose,
+        "subject": action.origin.subject,
+        "readings": action.readings,
         "updated_at": action.updated_at,
     })
 }
@@ -148,7 +153,11 @@ fn approval_json(approval: &Approval) -> Value {
 }
 
 /// Whether the action's arguments and outcome may be shown to the viewer.
-async fn sees_action(tx: &mut crate::store::Tx, viewer: &Viewer, action: &Action) -> anyhow::Result<bool> {
+pub async fn sees_action(
+    tx: &mut crate::store::Tx,
+    viewer: &Viewer,
+    action: &Action,
+) -> anyhow::Result<bool> {
     if viewer.is_at_terminal() || (viewer.is_alone() && tx.team.manages(&viewer.actor, &action.call.actor)) {
         return Ok(true);
     }

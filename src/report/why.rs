@@ -43,7 +43,7 @@ async fn of_task(tx: &mut Tx, viewer: &Viewer, id: TaskId) -> Result<Option<(Str
             Entry::Event { event, .. } => lines.push(event_line(viewer, &tx.event(*event).await?)),
             Entry::Step(step) => {
                 lines.push(step_line(tx, step).await?);
-                steps.push(json!({ "model": step.turn.model, "memories": step.memories }));
+                steps.push(json!({ "model": step.turn.model, "chosen_because": step.chosen_because, "memories": step.memories }));
             }
             Entry::Stretch(stretch) => {
                 let earlier = cut_at.replace(stretch.past.from);
@@ -56,7 +56,11 @@ async fn of_task(tx: &mut Tx, viewer: &Viewer, id: TaskId) -> Result<Option<(Str
             Entry::Rest { state, reason } => {
                 lines.push(super::with_reason(&state.to_string().replace('_', " "), Some(reason)))
             }
-            Entry::Results { .. } | Entry::Note { .. } | Entry::Briefing { .. } | Entry::Overflow => {}
+            Entry::Note { text } => lines.push(format!("the runtime told it: {}", brief(text))),
+            Entry::Overruled { turn, why } => {
+                lines.push(format!("{} proposed a step, which was set aside, since {why}", code(&turn.maker)))
+            }
+            Entry::Results { .. } | Entry::Briefing { .. } | Entry::Overflow => {}
         }
     }
     let mut data = task_json(viewer, &task);
@@ -68,7 +72,7 @@ async fn of_task(tx: &mut Tx, viewer: &Viewer, id: TaskId) -> Result<Option<(Str
 
 async fn step_line(tx: &mut Tx, step: &Step) -> Result<String> {
     let turn = &step.turn;
-    let mut line = format!("{} (definition {})", code(&turn.maker), step.definition);
+    let mut line = format!("{} (definition {}; {})", code(&turn.maker), step.definition, step.chosen_because);
     line.extend(
         (!step.memories.is_empty()).then(|| format!(", having seen {},", wording::ids(&step.memories))),
     );

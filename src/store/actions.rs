@@ -7,7 +7,7 @@ use sqlx::types::Json;
 use steward_api::Place;
 
 use super::Tx;
-use crate::domain::action::{Action, ActionState, Origin, Proposal, random_word};
+use crate::domain::action::{Action, ActionState, Origin, Proposal, Purpose, random_word};
 use crate::domain::id::{ActionId, TaskId};
 
 #[derive(Serialize, sqlx::FromRow)]
@@ -28,9 +28,10 @@ impl Tx {
         let marker = random_word(24);
         let insert = sqlx::query_as(
             "insert into action (actor, tool, args, risk, resources, place, task, wakeup, cause, depth, why, topic,
-                                 addressee, marker, lane, replaces, requesters, tainted_by, heard, state)
+                                 addressee, marker, lane, replaces, requesters, tainted_by, heard, purpose, subject,
+                                 cautions, reported, state)
              values ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, coalesce($15, $14), $16,
-                     $17, $18, $19, 'proposed')
+                     $17, $18, $19, $20, $21, $22, $20 is not null, 'proposed')
              returning *",
         )
         .bind(&call.actor)
@@ -47,7 +48,14 @@ impl Tx {
         .bind(&origin.topic)
         .bind(&origin.addressee)
         .bind(marker)
-        .bind(lane).bind(origin.replaces).bind(&origin.requesters).bind(&origin.tainted_by).bind(Json(&origin.heard));
+        .bind(lane)
+        .bind(origin.replaces)
+        .bind(&origin.requesters)
+        .bind(&origin.tainted_by)
+        .bind(Json(&origin.heard))
+        .bind(origin.purpose)
+        .bind(origin.subject)
+        .bind(&origin.cautions);
         Ok(insert.fetch_one(self.db()).await?)
     }
 
@@ -63,7 +71,8 @@ impl Tx {
             "with appended as (insert into transition (action, state, note) select $1, $17, $18 where $17 is not null)
              update action set state = $2, note = $3, due_at = $4, attempts = $5, repeats = $6, sent_at = $7,
                  deadline = $8, result = $9, authors = $10, audience = $11, verification = $12, looks = $13,
-                 evidence = $14, reported = $15, stopped = $16, stranger = $19, drafted = $20, updated_at = clock()
+                 evidence = $14, reported = $15, stopped = $16, stranger = $19, drafted = $20, readings = $21,
+                 updated_at = clock()
              where id = $1",
         )
         .bind(action.id)
@@ -83,7 +92,10 @@ impl Tx {
         .bind(action.reported)
         .bind(action.stopped)
         .bind(state)
-        .bind(note.flatten()).bind(&action.stranger).bind(action.drafted)
+        .bind(note.flatten())
+        .bind(&action.stranger)
+        .bind(action.drafted)
+        .bind(Json(&action.readings))
         .execute(self.db())
         .await?;
         Ok(())
@@ -145,14 +157,32 @@ impl Tx {
 
     /// A stranger whose words were behind something that Steward itself wrote on these resources.
     pub async fn stranger_behind(&mut self, resources: &[String]) -> Result<Option<String>> {
+        // A thread that it opened or pushed to was no resource of that call, but the call's echo is there.
         let sql = "select tainted_by from action
-                   where tainted_by is not null and risk <> 'read' and resources && $1 and attempts > 0 limit 1";
+                   where tainted_by is not null and risk <> 'read' and resources && $1 and attempts > 0
+                   union all
+                   select stranger from event where place in (select 'github:' || unnest($1::text[]))
+                   and stranger is not null and key is not null and cause is not null limit 1";
         Ok(sqlx::query_scalar(sql).bind(resources).fetch_optional(self.db()).await?)
     }
 
     pub async fn actions(&mut self, ids: &[ActionId]) -> Result<Vec<Action>> {
         let sql = "select * from action where id = any($1) order by id";
         Ok(sqlx::query_as(sql).bind(ids).fetch_all(self.db()).await?)
+    }
+
+    /// Those that check or undo these, oldest first.
+    pub async fn actions_about(&mut self, subjects: &[ActionId], purpose: Purpose) -> Result<Vec<Action>> {
+        let sql = "select * from action where subject = any($1) and purpose = $2 order by id";
+        Ok(sqlx::query_as(sql).bind(subjects).bind(purpose).fetch_all(self.db()).await?)
+    }
+
+    /// An agent's writes since then that left and may have taken effect, the latest first.
+    pub async fn writes_by(&mut self, agent: &str, since: DateTime<Utc>, most: i64) -> Result<Vec<Action>> {
+        let sql = "select * from action where actor = $1 and updated_at > $2 and sent_at > $2 and attempts > 0
+                   and task is not null and risk in ('say', 'write', 'critical') and tool <> 'reply' and purpose is null
+                   and state in ('succeeded', 'partial', 'unknown') order by id desc limit $3";
+        Ok(sqlx::query_as(sql).bind(agent).bind(since).bind(most).fetch_all(self.db()).await?)
     }
 
     pub async fn mark_reported(&mut self, ids: &[ActionId]) -> Result<()> {

@@ -8,8 +8,9 @@ use super::Tx;
 use crate::domain::action::Action;
 use crate::domain::briefing::Missed;
 use crate::domain::event::Event;
+use crate::domain::guard::Failing;
 use crate::domain::history::{Entry, History};
-use crate::domain::id::{EventId, TaskId};
+use crate::domain::id::{ActionId, EventId, TaskId};
 use crate::domain::task::Task;
 
 impl Tx {
@@ -98,7 +99,7 @@ impl Tx {
         }
         let sql = "select * from (
                        select *, count(*) over () as total from action
-                       where task = $1 and risk <> 'read' and (tool <> 'reply' or wakeup = $2)
+                       where task = $1 and risk <> 'read' and (tool <> 'reply' or wakeup = $2) and purpose is distinct from 'check'
                          and strpos(lower(tool || ' ' || args::text), lower($3)) > 0
                        order by state in ('awaiting_approval', 'pending', 'unknown') desc, id desc limit $4) as latest
                    order by id";
@@ -111,7 +112,8 @@ impl Tx {
     /// All that the task did for each request that it has done anything for since it last rested.
     pub async fn deeds_of(&mut self, task: TaskId) -> Result<Vec<Action>> {
         let sql = "with deed as (select * from action where task = $1 and risk <> 'read' and tool <> 'reply'
-                                 and tool not like 'memory.%' and cause is not null order by id desc limit 200)
+                                 and tool not like 'memory.%' and cause is not null and (purpose is null or purpose = 'undo')
+                                 order by id desc limit 200)
                    select * from deed where cause in (select cause from deed where updated_at > coalesce(
                        (select at from entry where task = $1 and body ->> 'kind' = 'rest' order by seq desc limit 1),
                        '-infinity'))
@@ -127,18 +129,42 @@ impl Tx {
         Ok(sqlx::query_scalar(sql).bind(task).fetch_all(self.db()).await?)
     }
 
-    /// Each tool whose latest calls by this agent since then all went wrong, with how many did and when last.
-    pub async fn failing_tools(
-        &mut self,
-        agent: &str,
-        since: DateTime<Utc>,
-    ) -> Result<Vec<(String, i64, DateTime<Utc>)>> {
-        let sql = "select tool, count(*), max(updated_at) from (
-                       select tool, updated_at,
-                              bool_or(state = 'succeeded') over (partition by tool order by updated_at desc) as mended
-                       from action where actor = $1 and updated_at > $2 and attempts > 0 and task is not null
-                         and state in ('succeeded', 'failed', 'unknown')) as calls
+    /// Each tool whose latest calls by this agent since then all went wrong.
+    pub async fn failing_tools(&mut self, agent: &str, since: DateTime<Utc>) -> Result<Vec<Failing>> {
+        let sql = "select tool, count(*) as failures, count(*) filter (where is_outage) as outages, max(updated_at) as at from (
+                       select tool, updated_at, not went_well and (state <> 'failed' or readings -> 'is_outage' = 'true') as is_outage,
+                              bool_or(went_well) over (partition by tool order by updated_at desc, id desc) as mended
+                       from action, lateral (select state = 'succeeded' and verification is distinct from 'contradicted') as it (went_well)
+                       where actor = $1 and updated_at > $2 and attempts > 0 and task is not null and purpose is null
+                         and tool <> 'reply' and state in ('succeeded', 'failed', 'unknown')) as calls
                    where not mended group by tool order by tool";
         Ok(sqlx::query_as(sql).bind(agent).bind(since).fetch_all(self.db()).await?)
+    }
+
+    /// What the task, and those beneath it, have tried to change since it last concluded. Oldest first.
+    pub async fn writes_of(&mut self, task: TaskId) -> Result<Vec<Action>> {
+        let sql = "select * from (
+                       select * from action
+                       where task = any(array(select id from task where parent is not null and ancestors @> array[$1]) || $1)
+                         and risk <> 'read' and tool <> 'reply' and (purpose is null or purpose = 'undo')
+                         and updated_at > coalesce((select at from entry where task = $1 and body ->> 'kind' = 'rest'
+                                                    and body ->> 'state' <> 'waiting' order by seq desc limit 1), '-infinity')
+                       order by id desc limit 500) as latest order by id";
+        Ok(sqlx::query_as(sql).bind(task).fetch_all(self.db()).await?)
+    }
+
+    /// The task's last read of the same thing, and whether it gave the same.
+    pub async fn same_read_before(
+        &mut self,
+        read: &Action,
+    ) -> Result<Option<(ActionId, DateTime<Utc>, bool)>> {
+        let sql = "select id, updated_at, result = $5 from (select * from action where task = $1 and id < $2 order by id desc limit 200) as it
+                   where tool = $3 and args = $4 and state = 'succeeded' and purpose is null and result is not null order by id desc limit 1";
+        let find = sqlx::query_as(sql)
+            .bind(read.origin.task)
+            .bind(read.id)
+            .bind(&read.call.tool)
+            .bind(&read.call.args);
+        Ok(find.bind(&read.result).fetch_optional(self.db()).await?)
     }
 }

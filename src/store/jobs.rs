@@ -185,7 +185,8 @@ impl Store {
         let bury = "delete from node where alive_until < now() or pg_try_advisory_xact_lock_shared($1, id)";
         sqlx::query(bury).bind(PRESENCE_LOCK).execute(&self.pool).await?;
         let free =
-            "update job set node = null, due_at = least(due_at, clock()), priority = greatest(priority, 0)
+            "update job set node = null, due_at = least(due_at, clock()), priority = greatest(priority, 0),
+                        failures = failures + (kind = 'step')::int
                     where (kind, key) in (
                         select kind, key from job
                         where node is not null and not exists (select from node where id = job.node)

@@ -17,6 +17,7 @@ mod recall;
 mod schedules;
 mod spend;
 mod tasks;
+mod watch;
 mod workspaces;
 
 use std::sync::{Arc, Mutex, PoisonError};

@@ -109,7 +109,8 @@ impl Tx {
             .map(|agent| agent.name.clone())
             .collect();
         let sql = "select min(at) from (
-                       select ready_at from task where place = any($1) and agent = any($2)
+                       select case when state = 'waiting' and vitals ->> 'closing' is not null then clock() else ready_at end
+                       from task where place = any($1) and agent = any($2)
                        union all
                        select case when state in ('proposed', 'ready') and greatest(due_at, updated_at) < clock() - interval '30s'
                                    then clock() + interval '1 day' else due_at end
@@ -144,7 +145,8 @@ impl Tx {
             "update task set state = $2, reason = $3, audience = $4, tainted_by = $5, ready_at = $6, priority = $7,
                  wakeup = $8, cause = $9, depth = $10, requesters = $11, post_to = $12, answers = $13, steps = $14,
                  setbacks = $15, woke_at = $16, requirements = $17, ended = $18, for_stranger = $19,
-                 burst = $20, burst_from = $21, tools = $22, budget = $23, updated_at = clock()
+                 burst = $20, burst_from = $21, tools = $22, budget = $23, vitals = $24, crashes = $25,
+                 updated_at = clock()
              where id = $1",
         )
         .bind(task.id)
@@ -170,6 +172,8 @@ impl Tx {
         .bind(task.burst_from)
         .bind(&task.tools)
         .bind(Json(&task.budget))
+        .bind(Json(&task.vitals))
+        .bind(task.crashes)
         .execute(self.db())
         .await?;
         Ok(())
@@ -299,6 +303,14 @@ impl Tx {
     pub async fn drop_deliveries(&mut self, task: TaskId, only_new: bool) -> Result<u64> {
         let sql = "update delivery set fate = 'stopped' where task = $1 and fate is null and (answers is not null or not $2)";
         Ok(sqlx::query(sql).bind(task).bind(only_new).execute(self.db()).await?.rows_affected())
+    }
+
+    /// How often the task has been asked for something since it last concluded.
+    pub async fn times_asked(&mut self, task: TaskId) -> Result<i64> {
+        let sql = "select count(*) from delivery join event on id = delivery.event
+                   where task = $1 and trusted and requesters <> '{}' and (fate is null or fate = 'joined' and created_at > coalesce(
+                       (select at from entry where task = $1 and body ->> 'kind' = 'rest' order by seq desc limit 1), '-infinity'))";
+        Ok(sqlx::query_scalar(sql).bind(task).fetch_one(self.db()).await?)
     }
 
     /// Who wrote the events that still wait for the task.

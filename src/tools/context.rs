@@ -11,14 +11,17 @@ use super::{Toolbox, artifacts, shown};
 use crate::domain::action::{Action, Done};
 use crate::domain::artifact::Provenance;
 use crate::domain::briefing;
+use crate::domain::check::Goal;
 use crate::domain::context::{Window, tokens};
 use crate::domain::memory::{Basis, Kind, Memory, Reader, plan_of};
 use crate::domain::mistake::unknown;
 use crate::domain::task::Task;
+use crate::domain::vitals::MOST_GOALS;
 use crate::memory::{Memories, heard_in};
 use crate::store::Tx;
 
 pub const PLAN: &str = "plan.update";
+pub const CHECK: &str = "plan.check";
 pub const LOAD_TOOL: &str = "tool.load";
 pub const LOAD_SKILL: &str = "skill.load";
 pub const LIST_ACTIONS: &str = "action.list";
@@ -59,7 +62,7 @@ struct ListActions {
     find: String,
 }
 
-pub(super) fn specs() -> [Spec; 4] {
+pub(super) fn specs() -> [Spec; 5] {
     let (read, safe) = (Risk::Read, Recovery::Safe);
     [
         Spec::new::<Plan>(
@@ -68,6 +71,7 @@ pub(super) fn specs() -> [Spec; 4] {
             read,
             safe,
         ),
+        Spec::new::<Goal>(CHECK, "Set a check that must hold before you can finish.", read, safe),
         Spec::new::<LoadTools>(LOAD_TOOL, "Load tools from the catalogue.", read, safe),
         Spec::new::<LoadSkill>(LOAD_SKILL, "Read a skill's instructions.", read, safe),
         Spec::new::<ListActions>(LIST_ACTIONS, "List the calls that you have made in this task.", read, safe),
@@ -75,7 +79,7 @@ pub(super) fn specs() -> [Spec; 4] {
 }
 
 pub fn has(tool: &str) -> bool {
-    [PLAN, LOAD_TOOL, LOAD_SKILL, LIST_ACTIONS].contains(&tool) || tool.starts_with("artifact.")
+    [PLAN, CHECK, LOAD_TOOL, LOAD_SKILL, LIST_ACTIONS].contains(&tool) || tool.starts_with("artifact.")
 }
 
 /// A locked task, and what it has at hand.
@@ -92,6 +96,7 @@ impl Desk<'_> {
         let call = action.call.clone();
         match call.tool.as_str() {
             PLAN => self.plan(tx, action, args!(call)).await,
+            CHECK => Ok(self.check(&args!(call))),
             LOAD_TOOL => self.load_tools(tx, action, args!(call)).await,
             LOAD_SKILL => Ok(self.load_skill(tx, args!(call))),
             LIST_ACTIONS => self.list_actions(tx, args!(call)).await,
@@ -130,6 +135,21 @@ impl Desk<'_> {
         self.memory.restate(tx, &mut plan, earlier).await?;
         tx.add_sights(self.task.id, &[plan.id]).await?;
         Ok(Ok((format!("your plan is {}", plan.id), Value::Null)))
+    }
+
+    /// The task takes the check up along with this call's result.
+    fn check(&self, goal: &Goal) -> Done {
+        goal.probe().uses_only(&Goal::VARIABLES)?;
+        let goals = &self.task.vitals.goals;
+        match self.tools.spec(goal.probe().read) {
+            _ if goals.len() >= MOST_GOALS && goals.iter().all(|it| it.name != goal.name) => {
+                Err(format!("a task may set {MOST_GOALS} checks"))
+            }
+            Some(spec) if [Risk::Read, Risk::Sandbox].contains(&spec.risk) => {
+                Ok(("it is checked when you finish".into(), Value::Null))
+            }
+            _ => Err("`read` names one of your tools that only reads".into()),
+        }
     }
 
     /// To load a stranger's description of a tool is to read a stranger's words.

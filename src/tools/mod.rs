@@ -24,7 +24,7 @@ use std::sync::{Arc, OnceLock};
 
 use jsonschema::Validator;
 use serde_json::Value;
-use steward_api::{Catalog, Channel, Credential, Spec, Tool, Voice};
+use steward_api::{Catalog, Channel, Credential, Risk, Spec, Tool, Voice};
 
 pub use self::posting::with_posting;
 pub use self::speech::{Sealed, post_in, sign_in, signing, speaking};
@@ -123,6 +123,24 @@ impl Toolbox {
     /// By the name that a grant or a model uses.
     pub fn spec(&self, name: &str) -> Option<Spec> {
         self.entry(name).map(|entry| entry.spec.clone())
+    }
+
+    pub fn is_learnt(&self, tool: &str) -> bool {
+        tool.split_once('.').is_some_and(|(family, _)| self.catalogs.contains_key(family))
+    }
+
+    /// Whether it leaves nothing outside that cannot be taken back.
+    pub fn is_reversible(&self, spec: &Spec) -> bool {
+        let is_own = self.entries.get(&shown(&spec.name)).is_some_and(|entry| entry.outward.is_none());
+        spec.undoable
+            || [Risk::Read, Risk::Sandbox].contains(&spec.risk)
+            || is_own && spec.risk < Risk::Critical
+    }
+
+    /// Whether the tool reads the outside world, or runs in a sandbox.
+    pub fn looks_outside(&self, name: &str) -> bool {
+        self.entry(name)
+            .is_some_and(|it| it.outward.is_some() && [Risk::Read, Risk::Sandbox].contains(&it.spec.risk))
     }
 
     /// The stranger who wrote a tool's description and schema, if one did.

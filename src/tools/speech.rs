@@ -71,6 +71,7 @@ pub(super) fn tool(call: &Proposal, voice: Arc<dyn Voice>, sealed: Sealed) -> Ar
         risk: Risk::Say,
         recovery,
         discloses: true,
+        undoable: false,
     };
     Arc::new(Speech { spec, voice, sealed })
 }

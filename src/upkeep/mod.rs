@@ -3,23 +3,28 @@
 mod distil;
 mod embed;
 mod tidy;
+mod watch;
 
 use std::sync::Arc;
 
 use anyhow::Result;
 
+pub use self::watch::{WATCH, WATCH_EVERY};
+use crate::config::Patience;
 use crate::ledger::{Ledger, SEARCH};
 use crate::memory::{EMBED, TIDY};
 use crate::store::Job;
 
 pub struct Upkeep {
     pub ledger: Arc<Ledger>,
+    pub patience: Patience,
 }
 
 impl Upkeep {
     pub async fn run(&self, job: &Job) -> Result<()> {
         match job.key.as_str() {
             TIDY => self.tidy(job).await,
+            WATCH => self.watch(job).await,
             EMBED => self.embed(job).await,
             key if let Some(id) = key.strip_prefix(SEARCH) => {
                 self.ledger.finish_search(id.parse().map_err(anyhow::Error::msg)?).await.map(drop)

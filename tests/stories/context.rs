@@ -58,7 +58,7 @@ async fn five_hundred_turns_fit_the_window_keep_what_matters_and_repeat_nothing(
         8 => "From now on, answer in French.".into(),
         9 => "make a plan".into(),
         10 => "set a timer".into(),
-        _ if turn % 20 == 0 => format!("order {}", turn / 20 % 8),
+        _ if turn.is_multiple_of(20) => format!("order {}", turn / 20 % 8),
         _ => format!("Turn {turn} is small talk. {}", "The weather holds. ".repeat(turn % 9)),
     };
     world.chat(&Vec::from_iter((1..=500).map(line)).join("\n")).await;

@@ -33,7 +33,13 @@ mod rooms;
 mod schedules;
 #[cfg(all(feature = "email", feature = "github"))]
 mod starter_team;
+mod steering;
 mod steps;
 mod teamwork;
+#[cfg(all(feature = "email", feature = "github"))]
+mod undoing;
+mod verification;
+#[cfg(all(feature = "discord", feature = "email", feature = "github"))]
+mod watchdog;
 #[cfg(feature = "github")]
 mod workspaces;

@@ -141,7 +141,7 @@ async fn the_background_pass_merges_expires_asks_and_then_costs_nothing() {
 
     world.advance("2h").await;
     world.until("memory where state = 'expired' and text = ''").await;
-    assert_eq!(world.count("job where due_at < clock() + interval '179 days'").await, 0);
+    assert_eq!(world.count("job where key = 'memory' and due_at < clock() + interval '179 days'").await, 0);
 
     world.advance("180d").await;
     world.until("action where place = 'terminal:operator'").await;
@@ -152,7 +152,7 @@ async fn the_background_pass_merges_expires_asks_and_then_costs_nothing() {
 
         `confirm` or `forget` takes several ids at once, and `confirm due` all that are only due."#]]
     .assert_eq(&world.operator_heard().await);
-    assert_eq!(world.count("job").await, 0);
+    assert_eq!(world.count("job where key <> 'watchdog'").await, 0);
     assert_eq!(world.cli("confirm due").await, "Confirmed M-2, M-4.\n");
     assert_eq!(world.cli("inbox").await, "Nothing waits for you.\n");
 }

@@ -60,6 +60,8 @@ pub struct Spec {
     pub recovery: Recovery,
     /// Whoever can see its resources learns something from its arguments, be it a comment or a URL.
     pub discloses: bool,
+    /// A call that changes something has an [inverse](Tool::inverse).
+    pub undoable: bool,
 }
 
 impl Spec {
@@ -80,6 +82,7 @@ impl Spec {
             risk,
             recovery,
             discloses: risk > Risk::Read,
+            undoable: false,
         }
     }
 }

@@ -1,6 +1,6 @@
 //! What the SDK's errors mean for the caller.
 //!
-//! A fault has no author, so it quotes a server only if that server is trusted. Other words go to the log.
+//! These faults reach people's notices too, so they quote a server only if it is trusted. Other words go to the log.
 
 use std::error::Error;
 use std::time::Duration;
@@ -16,7 +16,7 @@ use crate::clip;
 use crate::config::Settings;
 use crate::connection::LARGEST_MESSAGE;
 
-const LONGEST_QUOTE: usize = 2000;
+pub const LONGEST_QUOTE: usize = 2000;
 /// With these a server turns a request away before it runs it.
 const TURNED_AWAY: [ErrorCode; 7] = [
     ErrorCode::PARSE_ERROR,

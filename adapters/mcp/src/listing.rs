@@ -105,6 +105,7 @@ impl Listed {
             risk: policy.risk(name),
             recovery: policy.recovery(name),
             discloses: policy.discloses(name),
+            undoable: false,
         }
     }
 }

@@ -77,7 +77,10 @@ impl Remote {
         let mut data = result::data(result, &settings.secrets);
         if is_error && self.spec.risk > Risk::Read {
             let words = data["text"].as_str().map_or_else(|| data.to_string(), String::from);
-            return Err(Fault::Refused(fault::quoting("the tool reported an error", &words, settings)));
+            return Err(Fault::Refused(format!(
+                "the tool reported an error: {}",
+                crate::clip(words.trim(), fault::LONGEST_QUOTE)
+            )));
         } else if is_error {
             // Like a page that is not found, it is an answer, and so has an author and an audience.
             data["is_error"] = true.into();

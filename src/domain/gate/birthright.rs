@@ -1,7 +1,7 @@
 //! What actors may do with no grant. An `ask` or a `deny` that names the tool still wins.
 
 use super::{Facts, Finding};
-use crate::domain::action::{Proposal, RAISE, REPLY};
+use crate::domain::action::{Proposal, Purpose, RAISE, REPLY};
 use crate::domain::command::Command;
 use crate::domain::definition::Kind;
 use crate::domain::grant::Effect;
@@ -19,7 +19,8 @@ pub fn of_agents(tool: &str) -> bool {
 
 /// What any task needs in order to think and to finish.
 pub fn of_helpers(tool: &str) -> bool {
-    [REPLY, "wait", "converge", "plan.update", "artifact.read", "tool.load", "action.list"].contains(&tool)
+    [REPLY, "wait", "converge", "plan.update", "plan.check", "artifact.read", "tool.load", "action.list"]
+        .contains(&tool)
 }
 
 /// Whether what the tool makes takes the task's taint along: another task, or an entry that is held.
@@ -37,6 +38,15 @@ pub(super) fn of<'a>(facts: &Facts, call: &Proposal, actor: &'a str, resource: &
             of,
             ..Finding::without_grant(Effect::Ask, actor, "a budget is used up".into())
         });
+    }
+    // Code makes these, as the agent's ladder or an `undo` that the gate has allowed calls for.
+    let why = match facts.origin.purpose.filter(|_| actor == call.actor) {
+        Some(Purpose::Undo) => Some("it takes back what an earlier action did"),
+        Some(Purpose::Help) => Some("the agent's ladder names whom to ask"),
+        Some(Purpose::Check) | None => None,
+    };
+    if let Some(why) = why {
+        return Some(Finding::without_grant(Effect::Allow, actor, why.into()));
     }
     let family = tool.split_once('.').map_or("", |(family, _)| family);
     let is_command = Command::specs().iter().any(|spec| spec.name == tool);

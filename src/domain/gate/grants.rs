@@ -168,7 +168,10 @@ impl<'a> Case<'a, '_> {
     /// Turns an ask into an allow if enough people have approved the like of it for this actor.
     fn with_standing_approval(&self, mut finding: Finding<'a>, actor: &'a str) -> Chain<'a> {
         // Where a caution would ask as well, those whom the grant names are asked after all.
-        let is_plain = self.facts.origin.tainted_by.is_none() && self.facts.wider.is_empty();
+        let Facts { origin, wider, reviews, .. } = self.facts;
+        let is_doubted =
+            !origin.cautions.is_empty() || reviews.iter().any(|review| review.objection.is_some());
+        let is_plain = origin.tainted_by.is_none() && wider.is_empty() && !is_doubted;
         let asking =
             finding.grant.filter(|_| finding.effect == Effect::Ask && is_plain).map(|grant| grant.id);
         let suffices = |standing: &&Grant| {

@@ -8,19 +8,21 @@ mod grants;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use steward_api::Risk;
 
+pub use self::birthright::of_agents;
 use self::grants::{Finding, find};
 pub use self::grants::{could_allow, names};
-use super::action::{Origin, Proposal, RAISE};
+use super::action::{Origin, Proposal, RAISE, Review};
 use super::approval::{Need, Terms};
 use super::definition::Kind;
 use super::grant::{Effect, Grant, Rule};
 use super::id::GrantId;
+use super::pattern::in_scope;
 use super::team::{SYSTEM, Team};
 use super::text::code;
 
@@ -47,6 +49,8 @@ pub struct Facts {
     pub escalated_to: Vec<String>,
     /// It was shadowed, and a person has taken it up.
     pub drafted: bool,
+    /// What independent models have said of this very action.
+    pub reviews: Vec<Review>,
 }
 
 impl Facts {
@@ -66,6 +70,7 @@ impl Facts {
             approvers,
             escalated_to,
             drafted: false,
+            reviews: Vec::new(),
         }
     }
 }
@@ -106,6 +111,8 @@ pub struct Ask {
     pub terms: Terms,
     /// Why people are asked, in words.
     pub basis: String,
+    /// A model that has yet to review it. With its agreement, nobody may need asking.
+    pub reviewer: Option<String>,
 }
 
 #[derive(Debug)]
@@ -135,6 +142,14 @@ pub fn rule(facts: &Facts, call: Proposal) -> Ruling {
     let is_asked = findings.iter().any(|finding| finding.effect == Effect::Ask);
     let mut cautions = cautions(facts, &call, &findings, is_asked);
     cautions.extend(is_above.then(|| format!("it is above {}'s autonomy", call.actor)));
+    let mut reviewer = None;
+    for model in reviewers(facts, &call) {
+        let review = facts.reviews.iter().find(|review| review.model == model);
+        cautions.extend(
+            review.map_or(Some(format!("{model} has not cross-checked it")), |it| it.objection.clone()),
+        );
+        reviewer = reviewer.or(review.is_none().then(|| model.to_owned()));
+    }
     if !is_asked && !cautions.is_empty() {
         findings.push(Finding::without_grant(Effect::Ask, &call.actor, cautions.join(", and ")));
     }
@@ -146,7 +161,7 @@ pub fn rule(facts: &Facts, call: Proposal) -> Ruling {
     reasons.dedup();
     let basis = reasons.join("; ");
     if !terms.needs.iter().all(|need| need.is_met(&facts.team, &facts.approvers)) {
-        return Ruling::Ask(Ask { terms, basis });
+        return Ruling::Ask(Ask { terms, basis, reviewer });
     }
     let basis = if terms.needs.is_empty() {
         basis
@@ -158,6 +173,27 @@ pub fn rule(facts: &Facts, call: Proposal) -> Ruling {
         .filter_map(|it| Some(Use { grant: it.grant?.id, actor: it.actor.into(), amount: it.amount }));
     let uses = uses.collect();
     Ruling::Allow(Permit { call, uses, basis })
+}
+
+/// The models that must review an agent's call. Like an ask, one grant's wish for that holds whatever other
+/// grants allow.
+fn reviewers<'a>(facts: &'a Facts, call: &Proposal) -> BTreeSet<&'a str> {
+    let covers = |rule: &Rule| {
+        let is_in_scope = rule.scope.is_empty() || call.resources.iter().any(|it| in_scope(&rule.scope, it));
+        is_in_scope
+            && names(rule, &call.tool, call.risk)
+            && !(of_agents(&call.tool) && rule.tools.iter().all(|it| it.as_str() == "*"))
+    };
+    let own =
+        facts.grants.iter().filter(|grant| facts.team.titles(&call.actor).any(|title| title == grant.holder));
+    let lines = own.flat_map(|grant| {
+        std::iter::successors(Some(grant), |it| facts.grants.iter().find(|other| Some(other.id) == it.parent))
+    });
+    let is_models = facts.team.agent(&call.actor).is_some() && facts.origin.purpose.is_none();
+    lines
+        .filter(|grant| is_models && covers(&grant.rule))
+        .filter_map(|grant| grant.rule.cross_check.as_deref())
+        .collect()
 }
 
 /// Fails if the actor may do nothing of this kind, whatever its grants say.
@@ -214,7 +250,7 @@ fn cautions(facts: &Facts, call: &Proposal, findings: &[Finding], is_asked: bool
         wider.map(|_| "this task has read something that not everyone there may see".into()),
         unable.map(|name| format!("{} asked for it, and could neither do nor approve it", code(name))),
     ];
-    cautions.into_iter().flatten().collect()
+    cautions.into_iter().flatten().chain(facts.origin.cautions.clone()).collect()
 }
 
 /// Whether a requester could make the call themselves, or alone approve it.
@@ -266,6 +302,17 @@ fn terms(facts: &Facts, call: &Proposal, findings: &[Finding], cautions: Vec<Str
                 .filter(|_| !need.except.contains(&call.actor))
                 .map(|it| it.name.clone()),
         );
+        // A disagreement between models is for a person to settle.
+        if facts.reviews.iter().any(|review| review.objection.is_some()) {
+            need.except.extend(
+                facts
+                    .team
+                    .agents()
+                    .map(|agent| agent.name.clone())
+                    .filter(|it| need.of.iter().any(|of| facts.team.titles(it).any(|title| title == of)))
+                    .collect::<Vec<_>>(),
+            );
+        }
         if !terms.needs.contains(&need) {
             terms.needs.push(need);
         }

@@ -11,7 +11,7 @@ use crate::domain::when::When;
 const MAX_WHEN: usize = 12;
 
 /// How each command is written, and what it does.
-pub const USAGE: [(&str, &str); 34] = [
+pub const USAGE: [(&str, &str); 36] = [
     ("help", "this list"),
     ("status [AGENT]", "what is running, waiting or in doubt"),
     ("inbox", "what waits for you"),
@@ -21,6 +21,8 @@ pub const USAGE: [(&str, &str); 34] = [
     ("deny A-17 [REASON]", "deny a request"),
     ("answer X-9 TEXT", "answer an agent's question, or report a task as done"),
     ("resolve X-9 done|not-done", "settle an action whose outcome is unknown"),
+    ("undo X-9… | undo AGENT since 2h", "take actions back, or see first which can be"),
+    ("retry T-3[: NOTE]", "have a task try again"),
     ("stop [T-3]", "stop a task, or all work here"),
     ("new [from T-3]", "start clean here, perhaps with an earlier task's results"),
     ("takeover T-3", "take a task out of its agent's hands"),
@@ -120,6 +122,23 @@ pub(super) fn parse(text: &str) -> Result<Command, String> {
             .map(|(approval, span)| Command::Approve { approval, always: Some(span) }),
         ["shadow", "approve", action] => id(action).map(|action| Command::Adopt { action }),
         ["grant", _, _, ..] => gift(&typed[1..]),
+        ["undo", agent, "since", ref span @ ..] => name(agent)
+            .zip(span.join(" ").trim_end_matches(" ago").parse().ok())
+            .map(|(agent, since)| Command::Undoable { agent, since }),
+        ["undo", ref actions @ ..] if (1..=100).contains(&actions.len()) => {
+            let actions =
+                actions.iter().filter(|word| **word != "and").map(|word| id(word.trim_end_matches(',')));
+            actions
+                .collect::<Option<Vec<_>>>()
+                .filter(|it| !it.is_empty())
+                .map(|actions| Command::Undo { actions })
+        }
+        ["retry", task, ref note @ ..] if note.is_empty() || task.ends_with(':') => {
+            id(task.trim_end_matches(':')).map(|task| Command::Retry {
+                task,
+                note: Some(typed[2..].join(" ")).filter(|_| !note.is_empty()),
+            })
+        }
         ["revoke", grant] => id(grant).map(|grant| Command::Revoke { grant }),
         ["new"] => Some(Command::New { from: None }),
         ["new", "from", task] => id(task).map(|task| Command::New { from: Some(task) }),

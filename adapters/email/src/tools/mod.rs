@@ -41,6 +41,7 @@ trait Operation: DeserializeOwned + JsonSchema + Send + Sync + 'static {
     /// Whether others come to read words from its arguments.
     const DISCLOSES: bool = !matches!(Self::RISK, Risk::Read);
     const RECOVERY: Recovery;
+    const UNDOABLE: bool = false;
 
     /// Refuses arguments that can never work, so that nobody is asked to approve them.
     fn resources(&self, mailbox: &Mailbox) -> Result<Vec<String>, Fault>;
@@ -66,7 +67,7 @@ struct Typed<O> {
 /// Gives the tool the argument `mailbox`, which all of them take.
 fn tool<O: Operation>(mailboxes: &Arc<Mailboxes>) -> Arc<dyn Tool> {
     let spec = Spec::new::<O>(&format!("{CHANNEL}.{}", O::VERB), O::DESCRIPTION, O::RISK, O::RECOVERY);
-    let mut spec = Spec { discloses: O::DISCLOSES, ..spec };
+    let mut spec = Spec { discloses: O::DISCLOSES, undoable: O::UNDOABLE, ..spec };
     let description = format!("One of: {mailboxes}. By default {}.", mailboxes.default.name);
     spec.schema["properties"]["mailbox"] =
         serde_json::json!({ "type": ["string", "null"], "description": description });

@@ -47,6 +47,7 @@ impl Operation for Move {
     const DESCRIPTION: &str = "Move a mail into another folder of its mailbox. It keeps its id.";
     const RISK: Risk = Risk::Write;
     const RECOVERY: Recovery = Recovery::Safe;
+    const UNDOABLE: bool = true;
 
     fn resources(&self, mailbox: &Mailbox) -> Result<Vec<String>, Fault> {
         let from = resource(mailbox, &folder_or_followed(mailbox, &self.folder))?;

@@ -55,6 +55,7 @@ impl Operation for DeleteBranch {
     const RISK: Risk = Risk::Write;
     const DISCLOSES: bool = false;
     const RECOVERY: Recovery = Recovery::Safe;
+    const UNDOABLE: bool = true;
 
     fn resource(&self) -> Result<String, Fault> {
         Ok(self.repo.branch(&self.branch))
@@ -105,6 +106,7 @@ impl Operation for CreateBranch {
     const DESCRIPTION: &str = "Make a new branch at a commit that GitHub has already.";
     const RISK: Risk = Risk::Write;
     const RECOVERY: Recovery = Recovery::Safe;
+    const UNDOABLE: bool = true;
 
     fn resource(&self) -> Result<String, Fault> {
         Ok(self.repo.branch(&self.branch))

@@ -80,6 +80,7 @@ trait Operation: DeserializeOwned + JsonSchema + Send + Sync + 'static {
     /// Whether others come to read words from its arguments.
     const DISCLOSES: bool = !matches!(Self::RISK, Risk::Read);
     const RECOVERY: Recovery;
+    const UNDOABLE: bool = false;
     /// A path that counts against the same rate limit as its requests.
     const QUOTA: &str = "/repos";
 
@@ -110,7 +111,7 @@ struct Typed<O> {
 
 fn tool<O: Operation>(github: &Arc<GitHub>) -> Arc<dyn Tool> {
     let spec = Spec::new::<O>(&format!("{CHANNEL}.{}", O::VERB), O::DESCRIPTION, O::RISK, O::RECOVERY);
-    let spec = Spec { discloses: O::DISCLOSES, ..spec };
+    let spec = Spec { discloses: O::DISCLOSES, undoable: O::UNDOABLE, ..spec };
     Arc::new(Typed::<O> { github: github.clone(), spec, operation: PhantomData })
 }
 

@@ -57,6 +57,7 @@ impl Operation for OpenPull {
     const DESCRIPTION: &str = "Open a pull request from a branch of the repository. Mentions notify nobody.";
     const RISK: Risk = Risk::Write;
     const RECOVERY: Recovery = Recovery::LookUp;
+    const UNDOABLE: bool = true;
 
     fn resource(&self) -> Result<String, Fault> {
         check_title(&self.title)?;

@@ -192,6 +192,7 @@ impl<K: Kind> Operation for Edit<K> {
     const RISK: Risk = K::RISK;
     const DISCLOSES: bool = matches!(K::LIST, List::Labels);
     const RECOVERY: Recovery = Recovery::Safe;
+    const UNDOABLE: bool = true;
 
     fn resource(&self) -> Result<String, Fault> {
         let Changes { added, removed } = self.wanted();

@@ -111,6 +111,7 @@ impl<const IS_PULL: bool, const OPENS: bool> Operation for Turn<IS_PULL, OPENS> 
     const RISK: Risk = Risk::Write;
     const DISCLOSES: bool = false;
     const RECOVERY: Recovery = Recovery::Safe;
+    const UNDOABLE: bool = true;
 
     fn resource(&self) -> Result<String, Fault> {
         Ok(self.repo.thread(self.number))
@@ -172,6 +173,7 @@ impl Operation for CloseIssue {
     const RISK: Risk = Closing::RISK;
     const DISCLOSES: bool = Closing::DISCLOSES;
     const RECOVERY: Recovery = Closing::RECOVERY;
+    const UNDOABLE: bool = true;
 
     fn resource(&self) -> Result<String, Fault> {
         self.closing().resource()

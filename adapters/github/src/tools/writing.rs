@@ -33,6 +33,7 @@ impl Operation for Comment {
     const DESCRIPTION: &str = "Comment on an issue or pull request. Mentions notify nobody.";
     const RISK: Risk = Risk::Say;
     const RECOVERY: Recovery = Recovery::LookUp;
+    const UNDOABLE: bool = true;
 
     fn resource(&self) -> Result<String, Fault> {
         require(!self.body.trim().is_empty(), "`body` is empty")?;
@@ -129,6 +130,7 @@ impl Operation for OpenIssue {
     const DESCRIPTION: &str = "Open an issue. Mentions notify nobody.";
     const RISK: Risk = Risk::Write;
     const RECOVERY: Recovery = Recovery::LookUp;
+    const UNDOABLE: bool = true;
 
     fn resource(&self) -> Result<String, Fault> {
         check_title(&self.title)?;
