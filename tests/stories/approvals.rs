@@ -33,6 +33,7 @@ async fn only_those_asked_decide_and_the_first_decision_stands() {
         steward[bot]: A-1 was denied by dana.
         steward[bot]: **release**
             Understood: not on a Friday.
+            **Steward checked:** Not done: `github.merge` on `acme/api#1` (X-n).
     "#]]
     .assert_eq(&acme.thread().await);
 }

@@ -51,6 +51,7 @@ async fn a_gift_is_no_more_than_its_giver_holds_and_ends_with_all_beneath_it() {
         bob: @steward deploy
         steward[bot]: **release**
             Two of four.
+            **Steward checked:** Reported as done, but not verified: `http.post` on `WEB/staging/a` (X-n), `http.post` on `WEB/staging/b` (X-n). Not done: `http.post` on `WEB/production` (X-n), `http.post` on `WEB/staging/c` (X-n).
         bob: @steward grants
         steward[bot]: **Grants**
             - G-1 (dana.md:6) to dana: `allow http.post on WEB/staging limit 2/day`, dana has used 2
@@ -231,6 +232,8 @@ async fn the_asks_of_one_step_are_an_ordered_list_approved_whole_or_by_item() {
         A-3 was approved by operator.
         A-4 was approved by operator.
         sre: All three.
+
+        **Steward checked:** Reported as done, but not verified: `http.post` on `WEB/merge` (X-n), `http.post` on `WEB/tag` (X-n), `http.post` on `WEB/deploy` (X-n).
     "#]].assert_eq(&world.chat("release\napprove A-1").await);
 
     world.model.answers(steps(["/one", "/two", "/three"])).says("Two of three.");

@@ -58,7 +58,7 @@ async fn a_manager_takes_a_task_over_and_hands_it_back_with_a_summary_each_way()
             T-1 release in `github:acme/api#1` is taken over by dana
             **History**
             - TIME github:bob wrote `@steward merge this`
-            - `openai/scripted` (definition 4)
+            - `openai/scripted` (definition 4; it is the agent's first choice)
               - X-n release's `github.merge` on `acme/api#1` was cancelled: taken over by dana
             - taken over by dana
         dana-w: I am fixing the migration myself.
@@ -130,7 +130,7 @@ async fn an_agent_in_shadow_leaves_no_trace_until_a_person_approves_a_draft() {
     acme.comment("erin", "This is a feature, not a fix.").await;
     expect![[r#"
         **What release would have done**
-        - X-n `reply` on `acme/api#1`: `I labelled it.`
+        - X-n `reply` on `acme/api#1`: ``I labelled it. **Steward checked:** Not done: `github.label` on `acme/api#1` (X-n).``
           - then erin (github.issue_comment.created): `This is a feature, not a fix.`
         - X-n `github.label` on `acme/api#1`: `{"add":["feature"],"repo":"acme/api","number":1}`
           - then erin (github.issue_comment.created): `This is a feature, not a fix.`

@@ -79,6 +79,7 @@ async fn a_merge_is_approved_by_mail_while_steward_is_dead() {
             > release waits for approval A-1 from a maintainer (dana): merge acme/api#1
         steward[bot]: **release**
             Merged, and I read it back.
+            **Steward checked:** Verified: `github.merge` on `acme/api#1` (X-n).
     "#]]
     .assert_eq(&acme.thread().await);
     let why = acme.cli("why A-1").await;

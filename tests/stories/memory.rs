@@ -218,6 +218,7 @@ async fn grants_say_who_changes_shared_memory() {
         erin: @steward rewrite what you know of CI
         steward[bot]: **release**
             I may not.
+            **Steward checked:** Not done: `memory.share` (X-n), `memory.forget` (X-n).
         dana-w: @steward remember for relase: be brief
         steward[bot]: That is not permitted: no grant lets dana use memory.share on project:relase.
         dana-w: @steward forget M-2

@@ -63,6 +63,7 @@ async fn a_request_goes_everywhere_is_answered_twice_at_once_and_is_performed_on
             > release waits for approval A-1 from a maintainer (dana): merge acme/api#1
         steward[bot]: **release**
             Merged.
+            **Steward checked:** Verified: `github.merge` on `acme/api#1` (X-n).
     "#]]
     .assert_eq(&acme.thread().await);
 }

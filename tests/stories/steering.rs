@@ -210,10 +210,10 @@ routing:
     world.chat("go").await;
     expect![[r#"
         default: it is the agent's first choice
-        strong: `step.risk == 'write' && !step.reversible` holds (deployer.md:4)
-        strong: `step.unverified > 0` holds (deployer.md:4)
-        strong: `step.unverified > 0` holds (deployer.md:4)
-        fast: `step.budget_left < 0.3` holds (deployer.md:4)
+        strong: `step.risk == 'write' && !step.reversible` holds (deployer.md:5)
+        strong: `step.unverified > 0` holds (deployer.md:7)
+        strong: `step.unverified > 0` holds (deployer.md:7)
+        fast: `step.budget_left < 0.3` holds (deployer.md:6)
     "#]]
     .assert_eq(&reasons(&world).await);
     assert_eq!(world.web.requests(), ["POST /considered 0", "GET /1", "GET /2"]);

@@ -60,6 +60,8 @@ async fn a_pipe_reads_like_a_conversation() {
         - A-1 helper asks operator: POST to `WEB/deploy`
         steward: A-1 was approved by operator.
         helper: Deployed.
+
+        **Steward checked:** Reported as done, but not verified: `http.post` on `WEB/deploy` (X-n).
         helper: You are welcome.
         steward: **In the last day**
         - X-n helper's `http.post` on `WEB/deploy` succeeded, but could not be verified
@@ -68,7 +70,7 @@ async fn a_pipe_reads_like_a_conversation() {
     "#]]
     .assert_eq(&said);
     assert_eq!(world.web.requests(), [r#"POST /deploy {"v":2}"#]);
-    expect!["artifact_list artifact_read artifact_write converge http_get http_post memory_forget memory_remember memory_search plan_update reply schedule_cancel schedule_list schedule_set wait"].assert_eq(&world.model.last().tools().join(" "));
+    expect!["artifact_list artifact_read artifact_write converge http_get http_post memory_forget memory_remember memory_search plan_check plan_update reply schedule_cancel schedule_list schedule_set wait"].assert_eq(&world.model.last().tools().join(" "));
     for pair in world.model.requests().windows(2) {
         assert!(pair[1].messages().starts_with(pair[0].messages()), "the prompt only grows");
     }
@@ -91,11 +93,13 @@ async fn each_parallel_call_gets_its_own_result_and_bad_ones_get_errors() {
     expect![[r#"
         X-n succeeded.
         {"url":"WEB/say?first","body":"first","status":200,"content_type":"text/plain; charset=utf-8"}
+        (took N ms; no side effects)
         error: invalid arguments: "url" is a required property; Additional properties are not allowed ('address' was unexpected)
         error: invalid arguments: they are not a JSON object: {"url": "http://
         error: unknown tool `http_got`; did you mean `http_get`?
         error: the URL must start with http:// or https://
-        X-n succeeded: all done"#]].assert_eq(&world.tidy(&world.model.last().news()));
+        X-n succeeded: all done
+        The runtime finds that 3 calls in a row failed, the last of `http_got`. Find the cause before you go on, and repeat only what is known not to have happened."#]].assert_eq(&world.tidy(&world.model.last().news()));
 }
 
 #[tokio::test]
