@@ -98,7 +98,10 @@ pub fn main() -> ExitCode {
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
 
     let output = Output { json: cli.json };
-    let outcome = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
+    // Unoptimised, the ledger's futures outgrow the usual stack.
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(16 << 20).build();
+    let outcome = runtime.map_err(Into::into).and_then(|runtime| {
         let outcome = runtime.block_on(run(cli, output));
         // Reading the terminal cannot be interrupted, so it is not waited for.
         runtime.shutdown_background();

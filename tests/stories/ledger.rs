@@ -137,9 +137,7 @@ async fn scope_is_checked_on_every_redirect() {
     expect![[r#"
         X-n succeeded.
         {"url":"WEB/open","body":"ok","status":200,"content_type":"text/plain; charset=utf-8"}
-        (took N ms; no side effects)
         X-n failed: WEB redirects to a URL at WEB that is out of scope
-        (took N ms; no side effects)
         X-n was denied: G-2 (sre.md:5) denies it"#]]
     .assert_eq(&world.tidy(&world.model.last().news()));
 }

@@ -93,7 +93,6 @@ async fn each_parallel_call_gets_its_own_result_and_bad_ones_get_errors() {
     expect![[r#"
         X-n succeeded.
         {"url":"WEB/say?first","body":"first","status":200,"content_type":"text/plain; charset=utf-8"}
-        (took N ms; no side effects)
         error: invalid arguments: "url" is a required property; Additional properties are not allowed ('address' was unexpected)
         error: invalid arguments: they are not a JSON object: {"url": "http://
         error: unknown tool `http_got`; did you mean `http_get`?

@@ -48,8 +48,7 @@ async fn a_deployment_is_verified_once_the_health_endpoint_catches_up() {
     .assert_eq(&said);
     expect![[r#"
         X-n succeeded, but is not verified yet.
-        {"url":"WEB/deploy","body":"ok","status":200,"content_type":"text/plain; charset=utf-8"}
-        (took N ms; side effects on WEB/deploy)"#]]
+        {"url":"WEB/deploy","body":"ok","status":200,"content_type":"text/plain; charset=utf-8"}"#]]
     .assert_eq(&world.tidy(&world.model.last().news()));
     let why = world.json(&format!("why {}", world.action("tool = 'http.post'").await)).await;
     assert_eq!(why["evidence"]["checks"][0]["holds"], "json.version == args.body.version");

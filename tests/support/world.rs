@@ -272,7 +272,7 @@ impl World {
         let text =
             text.replace(&self.web.url(""), "WEB").replace(&self.dir.path().display().to_string(), ".");
         let time = regex::Regex::new(r"\w{3} \d{4}-\d\d-\d\d \d\d:\d\d [A-Z]+").unwrap();
-        let text = regex::Regex::new(r"took \d+ ms").unwrap().replace_all(&text, "took N ms");
+        let text = regex::Regex::new(r"\n\(took \d+ ms.*\)").unwrap().replace_all(&text, "");
         regex::Regex::new(r"X-\d+").unwrap().replace_all(&time.replace_all(&text, "TIME"), "X-n").into()
     }
 

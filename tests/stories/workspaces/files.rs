@@ -27,39 +27,26 @@ async fn files_are_written_edited_searched_and_read_in_the_order_of_the_calls() 
     expect![[r#"
         X-n succeeded.
         {"bytes":29}
-        (took N ms; side effects only in the workspace)
         X-n failed: `old` is in docs/a.md 2 times; add the lines around it, or set `all`
-        (took N ms; side effects only in the workspace)
         X-n failed: `old` is not in docs/a.md; read the file, and copy the text exactly
-        (took N ms; side effects only in the workspace)
         X-n succeeded.
         {"replaced":1}
-        (took N ms; side effects only in the workspace)
         X-n succeeded.
         {"text":"<!-- kept -->\r\n1\r\n2\r\n","lines":3}
-        (took N ms; no side effects)
         X-n succeeded.
         {"text":"1\r\n","lines":3,"next_line":3}
-        (took N ms; no side effects)
         X-n failed: the command exited with 3
         {"log":"F-1","output":"oops\n"}
-        (took N ms; side effects only in the workspace)
         X-n succeeded.
         {"found":["docs/a.md:3: 2"]}
-        (took N ms; no side effects)
         X-n succeeded.
         {"found":["binary","docs/a.md"]}
-        (took N ms; no side effects)
         X-n failed: binary is not UTF-8 text; use a command on it
-        (took N ms; no side effects)
         X-n succeeded.
         {"artifact":"F-2"}
-        (took N ms; no side effects)
         X-n succeeded.
         {"files":0}
-        (took N ms; side effects only in the workspace)
-        X-n failed: cannot read docs/a.md: No such file or directory (os error 2)
-        (took N ms; no side effects)"#]]
+        X-n failed: cannot read docs/a.md: No such file or directory (os error 2)"#]]
     .assert_eq(&shop.work(turn).await.join("\n"));
     let kept = "select name || ' ' || convert_from(content, 'utf8') from artifact join blob using (digest) order by id";
     assert_eq!(
@@ -94,29 +81,18 @@ async fn no_path_and_no_link_leads_the_file_tools_out_of_the_workspace() {
     expect![[r#"
         X-n succeeded.
         {"output":""}
-        (took N ms; side effects only in the workspace)
         X-n failed: cannot read file: it leads out of the workspace
-        (took N ms; no side effects)
         X-n failed: cannot read up: it leads out of the workspace
-        (took N ms; no side effects)
         X-n failed: invalid arguments: "../index" is not a path within /workspace; write it from there, without `..`
-        (took N ms; no side effects)
         X-n failed: cannot read pipe: it is not a regular file
-        (took N ms; no side effects)
         X-n succeeded.
         {"text":"in\n","lines":1}
-        (took N ms; no side effects)
         X-n failed: cannot write file: it leads out of the workspace
-        (took N ms; side effects only in the workspace)
         X-n failed: cannot write folder/new/file: it leads out of the workspace
-        (took N ms; side effects only in the workspace)
         X-n failed: cannot read folder/file: it leads out of the workspace
-        (took N ms; no side effects)
         X-n succeeded.
         {"found":[]}
-        (took N ms; no side effects; the result is empty)
         X-n failed: cannot search folder: it leads out of the workspace
-        (took N ms; no side effects)
         The runtime finds that 3 calls in a row failed, the last of `workspace.collect`. Find the cause before you go on, and repeat only what is known not to have happened."#]].assert_eq(&shop.work(turn).await.join("\n"));
     assert_eq!(std::fs::read_to_string(shop.files("T-1").unwrap().join("up")).unwrap(), "canary");
     assert_eq!(std::fs::read_dir(outside).unwrap().count(), 1);
