@@ -6,14 +6,13 @@ use anyhow::Result;
 use steward_api::Post;
 
 use super::Work;
-use crate::domain::account::{Account, signed};
+use crate::domain::account::signed;
 use crate::domain::action::{Origin, Proposal, REPLY};
 use crate::domain::artifact::Artifact;
 use crate::domain::command::Command;
 use crate::domain::context::Prompt;
 use crate::domain::history::{Ending, Entry, Step, Submitted, ToolCall, Turn};
 use crate::domain::routing::Route;
-use crate::domain::task::TaskState;
 use crate::domain::text::cut;
 use crate::domain::units::backoff_or;
 use crate::domain::{prompt, wording};
@@ -85,7 +84,7 @@ impl Work<'_> {
                     let notice = Notice::new(wording::model_refused(&self.task));
                     self.ledger.say(&mut self.tx, &self.task.post_to, notice).await?;
                 }
-                self.rest(TaskState::Converged, "the model declined".into()).await
+                self.conclude(String::new(), "the model declined".into()).await
             }
         }
     }
@@ -105,7 +104,7 @@ impl Work<'_> {
                         Err(why) => return Ok(Submitted::Error(why)),
                     }
                 }
-                let account = Account { writes: self.tx.writes_of(self.task.id).await?, checks: Vec::new() };
+                let account = self.account().await?;
                 let line = self.line(&text, &account).await?.filter(|line| *line != self.task.vitals.told);
                 self.task.vitals.told = line.clone().unwrap_or_else(|| self.task.vitals.told.clone());
                 self.reply(signed(&text, line.as_deref()), files).await?

@@ -5,12 +5,13 @@ use serde_json::{Value, json};
 use steward_api::Audience;
 
 use super::Work;
-use crate::domain::account::{Account, signed};
-use crate::domain::action::{Action, Origin, Progress, Purpose, Verification};
+use crate::domain::account::{Account, Check, Standard, signed};
+use crate::domain::action::{Action, Origin, Progress, Proposal, Purpose, Verification};
 use crate::domain::check::{Goal, Verdict};
 use crate::domain::event::TERMINAL;
 use crate::domain::history::Entry;
 use crate::domain::id::ActionId;
+use crate::domain::ladder::Rung;
 use crate::domain::prompt;
 use crate::domain::task::TaskState;
 use crate::domain::text::cut;
@@ -24,12 +25,30 @@ impl Work<'_> {
         self.close().await
     }
 
+    /// A task that was sent back may wait, but its place is first told how things stand.
+    pub(super) async fn wait(&mut self, reason: String) -> Result<()> {
+        if self.task.vitals.sent_back == 0 {
+            return self.rest(TaskState::Waiting, reason).await;
+        }
+        self.task.vitals.closing = Some(Closing { reason, waits: true, ..Closing::default() });
+        self.close().await
+    }
+
+    pub(super) async fn account(&mut self) -> Result<Account> {
+        Ok(Account::of(self.tx.writes_of(self.task.id).await?))
+    }
+
+    pub(super) fn standard(&self) -> Standard<'_> {
+        let is_all_or_nothing = self.agent.definition.ladder().iter().any(|rung| matches!(rung, Rung::Undo));
+        Standard { task: self.task.id, handed_over: &self.task.vitals.handed_over, is_all_or_nothing }
+    }
+
     /// Takes a conclusion one stage further: it waits, is sent back, goes up the ladder, or stands.
     pub(super) async fn close(&mut self) -> Result<()> {
         let Some(mut closing) = self.task.vitals.closing.take().filter(|_| self.task.is_active()) else {
             return Ok(());
         };
-        let mut account = Account { writes: self.tx.writes_of(self.task.id).await?, checks: Vec::new() };
+        let mut account = self.account().await?;
         let next = self.tx.next_delivery(self.task.id).await?;
         let is_unsettled = |it: &&Action| {
             let is_undoing = it.origin.purpose == Some(Purpose::Undo) && it.state.is_queued();
@@ -37,9 +56,8 @@ impl Work<'_> {
                 && (it.verification == Some(Verification::Checking) || is_undoing)
         };
         // A new message does not wait for the world to catch up.
-        if let Some(unsettled) =
-            account.writes.iter().find(is_unsettled).filter(|_| next.is_none_or(|at| at > self.tx.now))
-        {
+        let is_patient = next.is_none_or(|at| at > self.tx.now);
+        if let Some(unsettled) = account.writes.iter().find(is_unsettled).filter(|_| is_patient) {
             self.resume_at = next;
             return self.hold(closing, format!("{} is being verified", unsettled.id));
         }
@@ -54,25 +72,36 @@ impl Work<'_> {
                     Some(read) if read.progress() == Progress::Running || read.state.is_queued() => {
                         return self.hold(closing, "its work is being checked".into());
                     }
+                    Some(read) if read.progress() == Progress::Pending && is_patient => {
+                        self.resume_at = next;
+                        return self.hold(closing, format!("its check {} waits for an approval", read.id));
+                    }
                     Some(read) => goal.probe().judge(&read, &variables),
                     None => continue,
                 },
                 Err(why) => Verdict::Unreadable(why),
             };
-            account.checks.push((goal.name, verdict));
+            let is_own = self.agent.definition.goals().all(|(_, stated)| stated.name != goal.name);
+            account.checks.push(Check { name: goal.name, is_own, verdict });
         }
 
         (self.task.state, self.task.reason) = (TaskState::Working, None);
-        let objections = account.objections(self.task.id);
+        let objections = account.objections(&self.standard(), |_| true);
         if let Some(trouble) = closing.trouble {
             return self.hand_over(trouble, &closing.answer, account).await;
+        } else if closing.waits {
+            self.task.vitals.told =
+                self.answer("", &account, !objections.is_empty()).await?.unwrap_or_default();
+            self.task.vitals.sent_back *= u32::from(!objections.is_empty());
+            return self.rest(TaskState::Waiting, closing.reason).await;
         } else if objections.is_empty() {
             let line = self.answer(&closing.answer, &account, false).await?;
             let reason = match self.task.serves {
                 Some(_) => signed(&cut(&closing.reason, 40_000), line.as_deref()),
                 None => cut(&closing.reason, 2000),
             };
-            self.task.vitals = Default::default();
+            self.task.vitals = self.task.vitals.afresh();
+            self.task.vitals.handed_over.retain(|id| account.writes.iter().any(|it| it.id == *id));
             return self.rest(TaskState::Converged, reason).await;
         }
 
@@ -84,7 +113,9 @@ impl Work<'_> {
             vitals.tried.push("it was sent back".into());
             return Ok(());
         }
-        self.recover(objections.join("; "), Some((closing.answer, account))).await
+        let may_name = self.discretion().await?;
+        let trouble = account.objections(&self.standard(), may_name).join("; ");
+        self.recover(trouble, Some((closing.answer, account))).await
     }
 
     fn hold(&mut self, closing: Closing, reason: String) -> Result<()> {
@@ -118,25 +149,51 @@ impl Work<'_> {
         let own = self.task.vitals.goals.iter().map(|goal| (goal.clone(), false));
         let mut started = Vec::new();
         for (goal, is_stated) in Vec::from_iter(stated.map(|goal| (goal.clone(), true)).chain(own)) {
-            let origin = self.origin(None);
-            let read = self
-                .ledger
-                .probe(&mut self.tx, &self.agent.name, (goal.probe(), is_stated), variables, origin)
-                .await?;
-            started.push((goal, read.map(|read| read.id)));
+            let read = match self.ledger.read_for(&self.agent.name, goal.probe(), variables) {
+                Ok(call) => self.start_check(call, &goal, is_stated).await?,
+                Err(why) => Err(why),
+            };
+            started.push((goal, read));
         }
         Ok(started)
     }
 
-    /// The runtime's line for the task's place. In public it names no resource but that place itself.
-    pub(super) async fn line(&mut self, words: &str, account: &Account) -> Result<Option<String>> {
-        if account.line(|_| true).is_none() {
-            return Ok(account.denial(words));
+    /// A check of the model's own is a call of its own, which its guards hold as they do any other.
+    async fn start_check(
+        &mut self,
+        call: Proposal,
+        goal: &Goal,
+        is_stated: bool,
+    ) -> Result<Result<ActionId, String>> {
+        let mut origin = self.origin(None);
+        if !is_stated {
+            self.steer().await?;
+            if let Some(why) = self.bearings.reins.hidden.get(&call.tool) {
+                return Ok(Err(why.clone()));
+            }
+            origin.cautions = self.cautions(&call);
         }
-        let place = &self.task.post_to;
-        let is_public = place.channel() != TERMINAL
-            && !Audience::Team.includes(&self.ledger.audience(&mut self.tx, place).await?);
-        Ok(account.line(|resource| !is_public || resource == place.rest()))
+        let is_fixed = is_stated && goal.probe().is_fixed();
+        Ok(Ok(self.ledger.look(&mut self.tx, call, is_fixed, origin).await?.id))
+    }
+
+    /// What the runtime may name in the task's place. In public, or where not everyone may see what the task
+    /// has read, that is the place alone.
+    async fn discretion(&mut self) -> Result<impl Fn(&str) -> bool + use<>> {
+        let place = self.task.post_to.clone();
+        let is_open = place.channel() == TERMINAL || {
+            let audience = self.ledger.audience(&mut self.tx, &place).await?;
+            Audience::Team.includes(&audience) && self.task.audience.includes(&audience)
+        };
+        Ok(move |name: &str| is_open || name == place.rest())
+    }
+
+    /// The runtime's line for the task's place.
+    pub(super) async fn line(&mut self, words: &str, account: &Account) -> Result<Option<String>> {
+        if account.line(words, |_| true).is_none() {
+            return Ok(None);
+        }
+        Ok(account.line(words, self.discretion().await?))
     }
 
     /// Posts the answer, if one is expected, with the runtime's line beneath it, and gives that line. With no

@@ -1,10 +1,9 @@
 //! The agent virtual machine: one step of one agent.
 //!
 //! A step perceives, reasons, acts and is evaluated. It is two transactions with a model call between them. The
-//! first brings the task's history up to date; the second stores the model's turn and submits its calls.
-//! All state is in the history, so
-//! recovering from a crash is just taking the next step. A query's vector and a summary are had the same
-//! way, each in a round of its own before the step that needs it.
+//! first brings the task's history up to date; the second stores the model's turn and submits its calls. All state
+//! is in the history, so recovering from a crash is just taking the next step. A query's vector and a summary are
+//! had the same way, each in a round of its own before the step that needs it.
 
 mod act;
 mod brief;
@@ -252,7 +251,11 @@ impl<'a> Work<'a> {
         }
         let limit = self.agent.definition.budget.steps_a_wakeup();
         if self.task.steps >= limit {
-            return self.pause(format!("it reached its limit of {limit} steps"), None).await.map(|()| None);
+            let account = self.account().await?;
+            return self
+                .hand_over(format!("it reached its limit of {limit} steps"), "", account)
+                .await
+                .map(|()| None);
         }
         self.steer().await?;
         self.frame().await?;

@@ -71,7 +71,7 @@ impl Work<'_> {
             let all_well = ids.len() == step.outcomes.len() && actions.iter().all(Action::went_well);
             match actions.iter().filter_map(tools::own::rest).next_back().filter(|_| all_well) {
                 Some((TaskState::Converged, reason)) => self.conclude(String::new(), reason).await?,
-                Some((state, reason)) => self.rest(state, reason).await?,
+                Some((_, reason)) => self.wait(reason).await?,
                 None => {
                     // Time spent waiting for others does not count as its own slowness.
                     if self.task.state == TaskState::Waiting {
@@ -184,7 +184,7 @@ impl Work<'_> {
         match std::mem::take(&mut task.vitals.awaits_help) && task.state == TaskState::Waiting {
             true => {}
             false if goes_on => task.vitals = task.vitals.renewed(),
-            false => task.vitals = Default::default(),
+            false => task.vitals = task.vitals.afresh(),
         }
         let mut waking = due.iter().filter(|(_, delivery)| !delivery.quiet);
         if task.serves.is_none() && waking.clone().all(|(_, delivery)| delivery.answers.is_some()) {

@@ -34,7 +34,7 @@ impl Work<'_> {
             Consequence::Ignore | Consequence::Warn => Ok(()),
             Consequence::Recover => self.recover(trouble, None).await,
             Consequence::Pause => {
-                let account = Account { writes: self.tx.writes_of(self.task.id).await?, checks: Vec::new() };
+                let account = self.account().await?;
                 self.hand_over(trouble, "", account).await
             }
         }
@@ -45,10 +45,7 @@ impl Work<'_> {
         let was_sent_back = held.is_some();
         let (answer, account) = match held {
             Some(held) => held,
-            None => (
-                String::new(),
-                Account { writes: self.tx.writes_of(self.task.id).await?, checks: Vec::new() },
-            ),
+            None => (String::new(), self.account().await?),
         };
         while let Some(rung) = self.agent.definition.ladder().get(self.task.vitals.rung) {
             self.task.vitals.rung += 1;
@@ -74,7 +71,7 @@ impl Work<'_> {
 
     fn change_model(&mut self, named: Option<&str>) -> Option<String> {
         let (models, present) = (self.agent.definition.models(), &self.history.steps().next()?.turn.model);
-        let next = || models.get(models.iter().position(|it| it == present).map_or(0, |at| at + 1)).copied();
+        let next = || models.get(models.iter().position(|it| it == present)? + 1).copied();
         let model = named.or_else(next).filter(|model| model != present)?.to_owned();
         self.task.vitals.model = Some(model.clone());
         Some(format!("the model {model} took over"))
@@ -87,7 +84,7 @@ impl Work<'_> {
         trouble: &str,
         account: &Account,
     ) -> Result<Option<String>> {
-        let request = prompt::help_wanted(&self.task, trouble, account.line(|_| true).as_deref());
+        let request = prompt::help_wanted(&self.task, trouble, account.line("", |_| true).as_deref());
         let (actor, args) = (self.agent.name.clone(), json!({ "agent": agent, "request": request }));
         let call = Proposal {
             actor,
@@ -97,8 +94,9 @@ impl Work<'_> {
             resources: vec![agent.into()],
         };
         let origin = Origin { purpose: Some(Purpose::Help), ..self.origin(None) };
-        let asking = self.ledger.submit(&mut self.tx, call, origin).await?;
-        if asking.state != ActionState::Pending {
+        let is_asked = self.tx.team.hold(agent).is_none()
+            && self.ledger.submit(&mut self.tx, call, origin).await?.state == ActionState::Pending;
+        if !is_asked {
             self.task.vitals.tried.push(format!("{agent} could not be asked"));
             return Ok(None);
         }
@@ -131,7 +129,9 @@ impl Work<'_> {
     /// The place gets the model's last words beside the truth, and the manager what was tried and what is in doubt.
     pub(super) async fn hand_over(&mut self, trouble: String, answer: &str, account: Account) -> Result<()> {
         self.answer(answer, &account, true).await?;
-        let detail = wording::handover(&self.task, account.line(|_| true).as_deref());
+        let doubts: Vec<_> = account.doubts(&self.standard()).iter().map(|it| it.id).collect();
+        self.task.vitals.handed_over.extend(doubts);
+        let detail = wording::handover(&self.task, account.line("", |_| true).as_deref());
         self.pause(trouble, Some(&detail)).await
     }
 }

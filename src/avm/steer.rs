@@ -10,7 +10,7 @@ use crate::domain::action::{ActionState, Proposal, Verification};
 use crate::domain::context::Prompt;
 use crate::domain::guard::{self, Context, Failing, Guard, Reins};
 use crate::domain::history::Turn;
-use crate::domain::routing::{Route, route};
+use crate::domain::routing::{Route, route, ruled};
 
 /// How far back failures count, beyond the longest that a tool rests.
 const LATELY: TimeDelta = TimeDelta::minutes(30);
@@ -30,10 +30,8 @@ impl Work<'_> {
         let guards = || definition.guards().map(|(_, guard)| guard);
         let rests = guards()
             .filter_map(|guard| if let Guard::ToolHealth(it) = guard { Some(it.rest.0) } else { None });
-        let failing = self
-            .tx
-            .failing_tools(&self.agent.name, self.tx.now - LATELY - rests.max().unwrap_or_default())
-            .await?;
+        let failing =
+            self.tx.failing_tools(&self.task, self.tx.now - LATELY - rests.max().unwrap_or_default()).await?;
         let pressure = Prompt::of(&self.history).pressure(self.window);
         let has_conditions =
             definition.routing().count() > 0 || guards().any(|guard| matches!(guard, Guard::Rule { .. }));
@@ -88,17 +86,22 @@ impl Work<'_> {
         variables["step"]["risk"] = json!(specs.iter().map(|spec| spec.risk).max()?);
         variables["step"]["reversible"] =
             json!(specs.iter().all(|spec| self.ledger.tools.is_reversible(spec)));
-        let route = route(self.agent, &self.task.vitals, &variables);
+        let rule = ruled(self.agent, &variables);
+        if self.task.vitals.redo.is_some() || rule == ruled(self.agent, &self.bearings.variables) {
+            return None;
+        }
+        // A rule about such calls holds even after the ladder has moved the task.
+        let route = rule.unwrap_or_else(|| route(self.agent, &self.task.vitals, &variables));
         (route.models[0] != self.bearings.route.models[0] && route.models[0] != turn.model).then_some(route)
     }
 
     /// Why the agent's guards want a person asked about the call.
     pub(super) fn cautions(&self, call: &Proposal) -> Vec<String> {
-        let asking = self
-            .agent
-            .definition
-            .guards()
-            .filter_map(|(line, guard)| Some((line, guard.asks(call, &self.bearings.variables)?)));
+        let is_reversible =
+            self.ledger.tools.spec(&call.tool).is_none_or(|it| self.ledger.tools.is_reversible(&it));
+        let asking = self.agent.definition.guards().filter_map(|(line, guard)| {
+            Some((line, guard.asks(call, is_reversible, &self.bearings.variables)?))
+        });
         asking
             .map(|(line, condition)| {
                 format!("the guard `{condition}` ({}.md:{line}) calls for a person", self.agent.name)

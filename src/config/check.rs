@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use steward_api::Risk;
+use steward_api::{Risk, Spec};
 
 use super::Files;
 use crate::domain::definition::{Definition, Kind};
@@ -21,7 +21,7 @@ pub struct Surroundings {
     /// Each model, and whether it has a price.
     pub models: BTreeMap<String, bool>,
     pub tools: BTreeSet<String>,
-    pub risks: BTreeMap<String, Risk>,
+    pub specs: BTreeMap<String, Spec>,
     /// The families whose tools are known only once their server has listed them.
     pub learnt: BTreeSet<String>,
     /// Each project, and whether a budget in dollars covers it.
@@ -184,8 +184,8 @@ impl Review<'_> {
             let is_granted = rules.any(|(_, it)| {
                 it.effect == Effect::Allow && it.tools.iter().any(|it| it.matches(probe.read))
             });
-            match self.around.risks.get(probe.read) {
-                Some(risk) if ![Risk::Read, Risk::Sandbox].contains(risk) => {
+            match self.around.specs.get(probe.read) {
+                Some(spec) if ![Risk::Read, Risk::Sandbox].contains(&spec.risk) => {
                     self.fail(
                         line,
                         format!(
@@ -194,6 +194,7 @@ impl Review<'_> {
                         ),
                     );
                 }
+                Some(spec) if let Err(fix) = probe.fits(spec) => self.fail(line, fix),
                 _ if !is_granted && !self.team.is_admin(name) => {
                     self.warn(
                         line,

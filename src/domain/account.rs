@@ -5,9 +5,9 @@ use std::sync::LazyLock;
 use regex::Regex;
 use steward_api::Risk;
 
-use super::action::{Action, ActionState, Purpose, Verification};
+use super::action::{Action, ActionState, Progress, Purpose, Verification};
 use super::check::Verdict;
-use super::id::TaskId;
+use super::id::{ActionId, TaskId};
 use super::text::{brief, code, visible};
 use super::wording;
 
@@ -17,20 +17,47 @@ const MOST_LISTED: usize = 6;
 /// What a task has tried to change since it last concluded, oldest first, and how its checks came out.
 pub struct Account {
     pub writes: Vec<Action>,
-    pub checks: Vec<(String, Verdict)>,
+    pub checks: Vec<Check>,
+}
+
+pub struct Check {
+    pub name: String,
+    /// The model named it, so the name may hold anything that the task has read.
+    pub is_own: bool,
+    pub verdict: Verdict,
+}
+
+impl Check {
+    fn title(&self, may_name: impl Fn(&str) -> bool) -> String {
+        match self.is_own && !may_name(&self.name) {
+            true => "that it set itself".into(),
+            false => code(&brief(&self.name)),
+        }
+    }
+}
+
+/// What a conclusion is held to.
+pub struct Standard<'a> {
+    pub task: TaskId,
+    /// The doubts that its manager has already.
+    pub handed_over: &'a [ActionId],
+    /// Its agent takes a change back rather than leave it half made.
+    pub is_all_or_nothing: bool,
 }
 
 impl Account {
+    pub fn of(writes: Vec<Action>) -> Self {
+        Self { writes, checks: Vec::new() }
+    }
+
     /// The calls that were made for their effect outside, but for a failed try that a later one made good.
     fn effects(&self) -> impl Iterator<Item = &Action> {
         self.writes.iter().filter(|it| {
             let is_made_good = |later: &Action| {
-                let is_alike =
-                    later.call.args == it.call.args || later.verification == Some(Verification::Verified);
                 later.id > it.id
+                    && later.call == it.call
                     && later.went_well()
-                    && (&later.call.tool, &later.call.resources) == (&it.call.tool, &it.call.resources)
-                    && is_alike
+                    && (!it.is_in_doubt() || later.verification == Some(Verification::Verified))
             };
             // A command that fails in a sandbox is part of the work, and so is a question that is not answered.
             let is_outward = it.verification.is_some()
@@ -47,22 +74,41 @@ impl Account {
             .rfind(|it| it.origin.purpose == Some(Purpose::Undo) && it.origin.subject == Some(action.id))
     }
 
+    /// The task's own effects that cannot be left as they are.
+    pub fn doubts(&self, standard: &Standard) -> Vec<&Action> {
+        let has_changed = self.effects().any(|it| it.went_well() && self.undoing(it).is_none());
+        let is_half_made =
+            |it: &Action| standard.is_all_or_nothing && has_changed && it.state == ActionState::Failed;
+        let doubted = self.effects().filter(|it| {
+            it.origin.task == Some(standard.task)
+                && (it.is_in_doubt() || is_half_made(it))
+                && !standard.handed_over.contains(&it.id)
+                && !self.undoing(it).is_some_and(Action::went_well)
+        });
+        doubted.collect()
+    }
+
     /// What stands in the way of converging.
-    pub fn objections(&self, task: TaskId) -> Vec<String> {
-        let doubted = self.effects().filter(|it| it.is_in_doubt() && it.origin.task == Some(task));
-        let doubted = doubted.filter(|it| !self.undoing(it).is_some_and(Action::went_well));
+    pub fn objections(&self, standard: &Standard, may_name: impl Fn(&str) -> bool) -> Vec<String> {
+        let doubts = self.doubts(standard).into_iter();
         let doubts =
-            doubted.map(|it| format!("{} ({}) {}", it.id, code(&it.call.tool), wording::standing(it)));
-        let failed = self.checks.iter().filter_map(|(name, verdict)| match verdict {
-            Verdict::Holds => None,
-            Verdict::Fails => Some(format!("the check {} fails", code(name))),
-            Verdict::Unreadable(why) => Some(format!("the check {} could not be made: {why}", code(name))),
+            doubts.map(|it| format!("{} ({}) {}", it.id, code(&it.call.tool), wording::standing(it)));
+        let failed = self.checks.iter().filter_map(|check| {
+            let title = check.title(&may_name);
+            match &check.verdict {
+                Verdict::Holds => None,
+                Verdict::Fails => Some(format!("the check {title} fails")),
+                Verdict::Unreadable(why) if !check.is_own || may_name(why) => {
+                    Some(format!("the check {title} could not be made: {why}"))
+                }
+                Verdict::Unreadable(_) => Some(format!("the check {title} could not be made")),
+            }
         });
         doubts.chain(failed).collect()
     }
 
-    /// One line. `may_name` says whether a resource may be named where it is shown.
-    pub fn line(&self, may_name: impl Fn(&str) -> bool) -> Option<String> {
+    /// One line. `may_name` says whether a resource, or a model's name for a check, may be named where it is shown.
+    pub fn line(&self, answer: &str, may_name: impl Fn(&str) -> bool) -> Option<String> {
         let mut groups: Vec<(&str, Vec<String>)> = Vec::new();
         let mut add = |heading, item: String| match groups.iter_mut().find(|(it, _)| *it == heading) {
             Some((_, items)) => items.push(item),
@@ -73,6 +119,7 @@ impl Account {
             let call = if named { wording::call(action) } else { code(&action.call.tool) };
             let heading = match (self.undoing(action), action.state, action.verification) {
                 (Some(undo), ..) if undo.went_well() => "Undone",
+                (Some(undo), ..) if undo.progress() != Progress::Over => "Not undone yet",
                 (Some(_), ..) => "Could not be undone",
                 (_, _, Some(Verification::Contradicted)) => "Did not take effect",
                 (_, ActionState::Succeeded, Some(Verification::Verified)) => "Verified",
@@ -85,13 +132,14 @@ impl Account {
             };
             add(heading, format!("{call} ({})", action.id));
         }
-        for (name, verdict) in &self.checks {
-            let heading = match verdict {
+        for check in &self.checks {
+            let heading = match check.verdict {
                 Verdict::Holds => "Holds",
                 Verdict::Fails => "Does not hold",
                 Verdict::Unreadable(_) => "Could not be checked",
             };
-            add(heading, code(&brief(name)));
+            let title = check.title(&may_name);
+            add(heading, if title.starts_with('`') { title } else { format!("a check {title}") });
         }
         let sentences = groups.into_iter().map(|(heading, items)| {
             let more = Some(items.len().saturating_sub(MOST_LISTED))
@@ -103,23 +151,24 @@ impl Account {
                 more.unwrap_or_default()
             )
         });
-        Some(sentences.collect::<String>()).filter(|it| !it.is_empty()).map(|it| format!("**{OPENING}**{it}"))
+        let denial = self.denies(answer).then_some(" Nothing was posted, sent or changed for this request.");
+        let line: String = denial.map(String::from).into_iter().chain(sentences).collect();
+        (!line.is_empty()).then(|| format!("**{OPENING}**{line}"))
     }
 
-    /// For an answer that claims an effect where no call was made for one.
-    pub fn denial(&self, answer: &str) -> Option<String> {
+    /// Whether the answer claims an effect where no call was made for one.
+    fn denies(&self, answer: &str) -> bool {
         static CLAIM: LazyLock<Regex> = LazyLock::new(|| {
             let verbs = "posted|sent|mailed|emailed|merged|deployed|released|published|pushed|labell?ed|closed|opened|\
                          commented|filed|deleted|notified|announced|assigned|scheduled|restarted";
             let claim = format!(
-                r"(?im)\b(?:I|we)(?:['’]ve| have)?(?: just| now| also| already| successfully)* (?:{verbs})\b|\b(?:has|have) (?:now )?been (?:{verbs})\b|^\W*(?:done\W+)?(?:{verbs})\b"
+                r"(?im)\b(?:I|we)(?:['’]ve| have)?(?: just| now| also| already| successfully)* (?:{verbs})\b|\b(?:has|have) (?:now )?been (?:{verbs})\b(?: by\b)?|^\W*(?:done\W+)?(?:{verbs})(?:[.!]|$| (?:it|the|your|to|an?)\b)"
             );
             Regex::new(&claim).expect("the pattern is valid")
         });
-        let did_nothing =
-            !self.writes.iter().any(|it| it.went_well() && !it.call.tool.starts_with("memory."));
-        (did_nothing && CLAIM.is_match(answer))
-            .then(|| format!("**{OPENING}** Nothing was posted, sent or changed for this request."))
+        let did_nothing = self.effects().next().is_none()
+            && !self.writes.iter().any(|it| it.went_well() && !it.call.tool.starts_with("memory."));
+        did_nothing && CLAIM.find_iter(answer).any(|claim| !claim.as_str().ends_with(" by"))
     }
 }
 
@@ -129,7 +178,8 @@ fn is_handed_on(action: &Action) -> bool {
 
 /// The model's words with the line beneath them. Any of them that would pass for that line are left out.
 pub fn signed(words: &str, line: Option<&str>) -> String {
-    let is_forged = |it: &&str| it.to_lowercase().replace(['*', '_'], "").contains(&OPENING.to_lowercase());
+    let letters = |text: &str| text.to_lowercase().replace(|c: char| !c.is_alphabetic(), "");
+    let is_forged = |it: &&str| letters(&visible(it)).contains(&letters(OPENING));
     let words = words.lines().filter(|it| !is_forged(it)).collect::<Vec<_>>().join("\n");
     // An open fence or comment would swallow the line.
     let fences = words.lines().filter(|it| it.trim_start().starts_with("```")).count();

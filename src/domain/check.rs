@@ -7,10 +7,11 @@ use regex::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
-use steward_api::{Risk, one_or_many};
+use steward_api::{Risk, Spec, one_or_many};
 
 use super::action::{Action, Proposal};
 use super::condition::Condition;
+use super::mistake::unknown;
 use super::pattern::{Pattern, in_scope};
 use super::text::{brief, code};
 use super::units::Span;
@@ -93,6 +94,14 @@ impl Postcondition {
 impl Goal {
     pub const VARIABLES: [&str; 2] = ["task", "event"];
 
+    /// Fails if it uses what will not be there.
+    pub fn check(&self) -> Result<(), String> {
+        self.condition.iter().try_for_each(|it| it.uses_only(&Self::VARIABLES))?;
+        let mut conditions = self.condition.iter().chain([&self.expect]);
+        conditions.try_for_each(|it| it.has_only("task", &["id", "place", "tainted", "wrote", "tools"]))?;
+        self.probe().uses_only(&Self::VARIABLES)
+    }
+
     pub fn probe(&self) -> Probe<'_> {
         Probe { read: &self.read, args: &self.args, expect: &self.expect }
     }
@@ -105,9 +114,28 @@ impl Probe<'_> {
     /// Fails if it uses a variable that will not be there.
     pub fn uses_only(&self, variables: &[&str]) -> Result<(), String> {
         self.expect.uses_only(&[variables, &OF_THE_READ].concat())?;
+        if !OF_THE_READ.iter().any(|it| self.expect.uses(it)) {
+            return Err(
+                "`expect` uses neither `result` nor `json`, so it would not depend on the read".into()
+            );
+        }
         let texts = self.args.values().filter_map(Value::as_str);
         let mut placeholders = texts.flat_map(|text| PLACEHOLDER.captures_iter(text));
         placeholders.try_for_each(|found| found[1].parse::<Condition>()?.uses_only(variables))
+    }
+
+    /// Fails if it gives the tool an argument that it does not take, or leaves out one that it needs.
+    pub fn fits(&self, spec: &Spec) -> Result<(), String> {
+        let known =
+            || spec.schema["properties"].as_object().into_iter().flatten().map(|(key, _)| key.as_str());
+        if let Some(key) = self.args.keys().find(|key| known().all(|it| it != *key)) {
+            return Err(format!("for `{}`, {}", self.read, unknown("argument", key, known())));
+        }
+        let mut needed = spec.schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
+        match needed.find(|key| !self.args.contains_key(*key)) {
+            Some(key) => Err(format!("`{}` needs `{key}` in `args`", self.read)),
+            None => Ok(()),
+        }
     }
 
     /// Whether its arguments are the same whatever has happened.

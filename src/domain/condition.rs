@@ -6,6 +6,7 @@ use std::str::FromStr;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use cel::{Context, Env, Program};
+use regex::Regex;
 use serde_json::Value;
 
 use super::mistake::unknown;
@@ -59,6 +60,32 @@ impl Condition {
             context.add_variable_from_value(name, to_cel(value));
         }
         self.program.execute(&context).map_err(|error| error.to_string())
+    }
+
+    pub fn uses(&self, variable: &str) -> bool {
+        self.program.references().has_variable(variable)
+    }
+
+    /// The fields that it selects from a variable.
+    pub fn fields_of(&self, variable: &str) -> Vec<String> {
+        static PATH: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r#"'(?:\\.|[^'])*'|"(?:\\.|[^"])*"|(\w+)\.(\w+)[\w.]*"#).expect("the pattern is valid")
+        });
+        let paths = PATH.captures_iter(&self.source);
+        paths
+            .filter(|it| it.get(1).is_some_and(|it| it.as_str() == variable))
+            .map(|it| it[2].into())
+            .collect()
+    }
+
+    /// Fails if it selects a field that the variable will not have.
+    pub fn has_only(&self, variable: &str, known: &[&str]) -> Result<(), String> {
+        match self.fields_of(variable).into_iter().find(|field| !known.contains(&field.as_str())) {
+            Some(field) => {
+                Err(format!("in `{variable}`, {}", unknown("field", &field, known.iter().copied())))
+            }
+            None => Ok(()),
+        }
     }
 
     /// Fails if it uses a variable that will not be there.

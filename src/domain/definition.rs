@@ -154,13 +154,10 @@ impl Definition {
     fn check_conditions(&self) -> Result<(), (usize, String)> {
         let of_writes =
             self.postconditions().map(|(line, it)| (line, it.probe().uses_only(&Postcondition::VARIABLES)));
-        let of_goals = self.goals().map(|(line, it)| {
-            let condition = it.condition.iter().try_for_each(|it| it.uses_only(&Goal::VARIABLES));
-            (line, condition.and(it.probe().uses_only(&Goal::VARIABLES)))
-        });
+        let of_goals = self.goals().map(|(line, it)| (line, it.check()));
         let of_routes = self.routing().map(|(line, it)| match it.model.is_empty() {
             true => (line, Err("`model` names no model".into())),
-            false => (line, it.condition.uses_only(&guard::VARIABLES)),
+            false => (line, guard::check(&it.condition, &[])),
         });
         of_writes
             .chain(of_goals)

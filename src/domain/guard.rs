@@ -13,7 +13,21 @@ use super::pattern::Pattern;
 use super::units::Span;
 
 /// What the conditions of guards and of routing see.
-pub const VARIABLES: [&str; 2] = ["step", "task"];
+const VARIABLES: [&str; 2] = ["step", "task"];
+const OF_A_STEP: [&str; 10] = [
+    "number",
+    "unverified",
+    "failures",
+    "failures_in_a_row",
+    "sent_back",
+    "urgency",
+    "budget_left",
+    "pressure",
+    "failing",
+    "hidden",
+];
+const OF_ITS_CALLS: [&str; 2] = ["risk", "reversible"];
+const OF_A_TASK: [&str; 4] = ["id", "place", "tainted", "depth"];
 pub const MOST: usize = 16;
 const COMPACT_AT: f64 = 0.7;
 const MOST_RECALLED: usize = 6;
@@ -142,17 +156,25 @@ impl Guard {
     }
 
     /// Whether it wants a person asked about the call. A condition that cannot be evaluated does.
-    pub fn asks(&self, call: &Proposal, variables: &Value) -> Option<&Condition> {
+    pub fn asks(&self, call: &Proposal, is_reversible: bool, variables: &Value) -> Option<&Condition> {
         let Self::Rule { condition, ask, .. } = self else { return None };
         let mut variables = variables.clone();
         (variables["tool"], variables["args"]) = (json!(call.tool), call.args.clone());
         variables["step"]["risk"] = json!(call.risk);
+        variables["step"]["reversible"] = json!(is_reversible);
         // A bare `*` leaves it the means to think and to answer.
         let names = |it: &Pattern| {
             it.matches(&call.tool) && (it.as_str() != "*" || !super::gate::of_agents(&call.tool))
         };
         (ask.iter().any(names) && condition.holds(&variables) != Ok(false)).then_some(condition)
     }
+}
+
+/// Fails if the condition of a guard or a route uses what will not be there.
+pub fn check(condition: &Condition, more: &[&str]) -> Result<(), String> {
+    condition.uses_only(&[&VARIABLES[..], more].concat())?;
+    condition.has_only("step", &[&OF_A_STEP[..], &OF_ITS_CALLS].concat())?;
+    condition.has_only("task", &OF_A_TASK)
 }
 
 #[derive(Default, Deserialize)]
@@ -186,9 +208,13 @@ impl TryFrom<Keys> for Guard {
                 false => Err(format!("`above` is a pressure below 1, and `recall` is at most {MOST_RECALLED}")),
             },
             (None, None, None, Some(condition)) if has_effect => {
-                // An instruction comes before there is a call to look at.
-                let of_a_call: &[_] = if instruct.is_some() { &[] } else { &["tool", "args"] };
-                condition.uses_only(&[&VARIABLES[..], of_a_call].concat())?;
+                match instruct {
+                    Some(_) if let Some(field) = condition.fields_of("step").into_iter().find(|it| OF_ITS_CALLS.contains(&it.as_str())) => {
+                        return Err(format!("`instruct` comes before any call is proposed, so it cannot go by `step.{field}`"));
+                    }
+                    Some(_) => check(&condition, &[])?,
+                    None => check(&condition, &["tool", "args"])?,
+                }
                 Ok(Self::Rule { condition, instruct, ask })
             }
             _ => Err("a guard is one of `context`, `tool_health`, `memory`, and `if` with `instruct` or `ask`; start each with `- `".into()),

@@ -27,15 +27,21 @@ pub struct Route {
 
 /// The ladder's choice, else that of the first rule that holds, else the agent's own list.
 pub fn route(agent: &Actor, vitals: &Vitals, variables: &Value) -> Route {
-    let mut rules = agent.definition.routing();
-    let (first, why) = match (&vitals.redo, &vitals.model) {
-        (Some(redo), _) => return redo.clone(),
-        (_, Some(model)) => (vec![model.clone()], "the task kept failing".into()),
-        _ if let Some((line, rule)) = rules.find(|(_, rule)| rule.condition.holds(variables) == Ok(true)) => {
-            (rule.model.clone(), format!("`{}` holds ({}.md:{line})", rule.condition, agent.name))
-        }
-        _ => (Vec::new(), "it is the agent's first choice".into()),
-    };
-    let rest = agent.definition.models().into_iter().filter(|model| !first.iter().any(|it| it == model));
-    Route { models: first.iter().cloned().chain(rest.map(String::from)).collect(), why }
+    let moved = || Some(Route::of(agent, &[vitals.model.clone()?], "the task kept failing".into()));
+    let chosen = vitals.redo.clone().or_else(moved).or_else(|| ruled(agent, variables));
+    chosen.unwrap_or_else(|| Route::of(agent, &[], "it is the agent's first choice".into()))
+}
+
+/// The choice of the first rule that holds.
+pub fn ruled(agent: &Actor, variables: &Value) -> Option<Route> {
+    let (line, rule) =
+        agent.definition.routing().find(|(_, it)| it.condition.holds(variables) == Ok(true))?;
+    Some(Route::of(agent, &rule.model, format!("`{}` holds ({}.md:{line})", rule.condition, agent.name)))
+}
+
+impl Route {
+    fn of(agent: &Actor, first: &[String], why: String) -> Self {
+        let rest = agent.definition.models().into_iter().filter(|model| !first.iter().any(|it| it == model));
+        Self { models: first.iter().cloned().chain(rest.map(String::from)).collect(), why }
+    }
 }

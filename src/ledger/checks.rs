@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use steward_api::{Audience, Risk};
 
 use super::Ledger;
-use crate::domain::action::{Action, ActionState, Origin, Progress, Purpose};
+use crate::domain::action::{Action, ActionState, Origin, Progress, Proposal, Purpose};
 use crate::domain::check::{Postcondition, Probe, Verdict};
 use crate::domain::history::ToolCall;
 use crate::domain::team::Team;
@@ -31,38 +31,22 @@ pub(super) fn postconditions<'a>(team: &'a Team, action: &Action) -> Vec<&'a Pos
 }
 
 impl Ledger {
-    /// Submits the read, or says why there can be none. A fixed read from a definition holds nobody's words.
-    pub async fn probe(
-        &self,
-        tx: &mut Tx,
-        agent: &str,
-        (probe, is_stated): (Probe<'_>, bool),
-        variables: &Value,
-        origin: Origin,
-    ) -> Result<Result<Action, String>> {
-        let call = self
-            .tools
-            .spec(probe.read)
-            .ok_or_else(|| format!("there is no tool `{}`", probe.read))
-            .and_then(|spec| {
-                let call =
-                    ToolCall { id: String::new(), name: spec.name, args: probe.args(variables, spec.risk)? };
-                let call = self.tools.propose(agent, &call, &[])?;
-                let only_reads =
-                    [Risk::Read, Risk::Sandbox].contains(&call.risk) && !self.tools.is_built_in(&call);
-                only_reads
-                    .then_some(call)
-                    .ok_or_else(|| format!("`{}` is not a read of the world", probe.read))
-            });
-        let call = match call {
-            Ok(call) => call,
-            Err(why) => return Ok(Err(why)),
-        };
-        let mut origin = Origin { purpose: Some(Purpose::Check), why: None, cautions: Vec::new(), ..origin };
-        if is_stated && probe.is_fixed() && call.risk == Risk::Read {
+    /// The read that a check calls for, or why there can be none.
+    pub fn read_for(&self, agent: &str, probe: Probe, variables: &Value) -> Result<Proposal, String> {
+        let spec = self.tools.spec(probe.read).ok_or_else(|| format!("there is no tool `{}`", probe.read))?;
+        let call = ToolCall { id: String::new(), name: spec.name, args: probe.args(variables, spec.risk)? };
+        let call = self.tools.propose(agent, &call, &[])?;
+        let only_reads = [Risk::Read, Risk::Sandbox].contains(&call.risk) && !self.tools.is_built_in(&call);
+        only_reads.then_some(call).ok_or_else(|| format!("`{}` is not a read of the world", probe.read))
+    }
+
+    /// Submits a check's read. One that `is_fixed` by a definition holds nobody's words.
+    pub async fn look(&self, tx: &mut Tx, call: Proposal, is_fixed: bool, origin: Origin) -> Result<Action> {
+        let mut origin = Origin { purpose: Some(Purpose::Check), why: None, ..origin };
+        if is_fixed && call.risk == Risk::Read {
             (origin.heard, origin.tainted_by) = (Audience::Public, None);
         }
-        Box::pin(self.submit(tx, call, origin)).await.map(Ok)
+        Box::pin(self.submit(tx, call, origin)).await
     }
 
     /// Takes each postcondition one look further. One is met once any read shows it, and unmet only if a read
@@ -105,9 +89,14 @@ impl Ledger {
                 Some((read, _)) if tx.now < next(read) => Standing::LookAgainAt(next(read)),
                 _ => {
                     let origin = Origin { topic, subject: Some(action.id), ..action.origin.clone() };
-                    let origin = Origin { heard: origin.heard.narrowed(&action.audience), ..origin };
-                    let read = self.probe(tx, &action.call.actor, (probe, true), &variables, origin).await?;
-                    read.map_or_else(Standing::Unreadable, |_| Standing::Reading)
+                    let heard = origin.heard.narrowed(&action.audience);
+                    let origin = Origin { heard, cautions: Vec::new(), ..origin };
+                    match self.read_for(&action.call.actor, probe, &variables) {
+                        Ok(call) => {
+                            self.look(tx, call, probe.is_fixed(), origin).await.map(|_| Standing::Reading)?
+                        }
+                        Err(why) => Standing::Unreadable(why),
+                    }
                 }
             };
             open = Some(match (open, standing) {

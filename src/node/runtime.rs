@@ -75,11 +75,7 @@ impl Setup {
             counts_dollars: settings.budget.counts_dollars(),
             models: models.priced(),
             tools: tools.names(),
-            risks: tools
-                .names()
-                .into_iter()
-                .filter_map(|it| Some((it.clone(), tools.spec(&it)?.risk)))
-                .collect(),
+            specs: tools.names().into_iter().filter_map(|it| Some((it.clone(), tools.spec(&it)?))).collect(),
             learnt: tools.learnt_families(),
             voices: voices.collect(),
         };

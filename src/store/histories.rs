@@ -129,26 +129,30 @@ impl Tx {
         Ok(sqlx::query_scalar(sql).bind(task).fetch_all(self.db()).await?)
     }
 
-    /// Each tool whose latest calls by this agent since then all went wrong.
-    pub async fn failing_tools(&mut self, agent: &str, since: DateTime<Utc>) -> Result<Vec<Failing>> {
+    /// Each tool whose latest calls by the task's agent since then all went wrong. One site's trouble is not
+    /// another's, so of `http` only the task's own calls count.
+    pub async fn failing_tools(&mut self, task: &Task, since: DateTime<Utc>) -> Result<Vec<Failing>> {
         let sql = "select tool, count(*) as failures, count(*) filter (where is_outage) as outages, max(updated_at) as at from (
                        select tool, updated_at, not went_well and (state <> 'failed' or readings -> 'is_outage' = 'true') as is_outage,
                               bool_or(went_well) over (partition by tool order by updated_at desc, id desc) as mended
                        from action, lateral (select state = 'succeeded' and verification is distinct from 'contradicted') as it (went_well)
                        where actor = $1 and updated_at > $2 and attempts > 0 and task is not null and purpose is null
-                         and tool <> 'reply' and state in ('succeeded', 'failed', 'unknown')) as calls
+                         and tool <> 'reply' and (task = $3 or tool not like 'http.%')
+                         and state in ('succeeded', 'failed', 'unknown')) as calls
                    where not mended group by tool order by tool";
-        Ok(sqlx::query_as(sql).bind(agent).bind(since).fetch_all(self.db()).await?)
+        Ok(sqlx::query_as(sql).bind(&task.agent).bind(since).bind(task.id).fetch_all(self.db()).await?)
     }
 
-    /// What the task, and those beneath it, have tried to change since it last concluded. Oldest first.
+    /// What the task, and those beneath it, have tried to change since it last converged or was stopped, and
+    /// whatever is still unknown. Oldest first.
     pub async fn writes_of(&mut self, task: TaskId) -> Result<Vec<Action>> {
         let sql = "select * from (
                        select * from action
                        where task = any(array(select id from task where parent is not null and ancestors @> array[$1]) || $1)
                          and risk <> 'read' and tool <> 'reply' and (purpose is null or purpose = 'undo')
-                         and updated_at > coalesce((select at from entry where task = $1 and body ->> 'kind' = 'rest'
-                                                    and body ->> 'state' <> 'waiting' order by seq desc limit 1), '-infinity')
+                         and (state = 'unknown' or updated_at > coalesce(
+                             (select at from entry where task = $1 and body ->> 'kind' = 'rest'
+                              and body ->> 'state' in ('converged', 'stopped') order by seq desc limit 1), '-infinity'))
                        order by id desc limit 500) as latest order by id";
         Ok(sqlx::query_as(sql).bind(task).fetch_all(self.db()).await?)
     }

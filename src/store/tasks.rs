@@ -109,7 +109,9 @@ impl Tx {
             .map(|agent| agent.name.clone())
             .collect();
         let sql = "select min(at) from (
-                       select case when state = 'waiting' and vitals ->> 'closing' is not null then clock() else ready_at end
+                       select case when state = 'waiting' and vitals ->> 'closing' is not null and not exists (
+                                  select from action where task = task.id and purpose = 'check' and state = 'awaiting_approval')
+                              then clock() else ready_at end
                        from task where place = any($1) and agent = any($2)
                        union all
                        select case when state in ('proposed', 'ready') and greatest(due_at, updated_at) < clock() - interval '30s'

@@ -8,12 +8,15 @@ use crate::domain::action::Action;
 use crate::domain::task::Task;
 
 impl Tx {
-    /// Tasks that should have taken a step since then and have not. One that says why it is held up has been reported.
+    /// Tasks that should have taken a step since then and have not, or have waited since then over a failed check.
+    /// One that says why it is held up has been reported.
     pub async fn stuck_tasks(&mut self, since: DateTime<Utc>) -> Result<Vec<Task>> {
         let sql = "select * from task where ready_at < $1 and updated_at < $1
                    union
                    select * from task where state = 'working' and ready_at is null and updated_at < $1 and not exists (
                        select from action where task = task.id and state in ('proposed', 'ready', 'sent'))
+                   union
+                   select * from task where state = 'waiting' and (vitals ->> 'sent_back')::int > 0 and updated_at < $1
                    limit 100";
         Ok(sqlx::query_as(sql).bind(since).fetch_all(self.db()).await?)
     }

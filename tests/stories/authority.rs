@@ -360,7 +360,7 @@ async fn configuration_can_trust_a_site() {
         .calls("http_get", json!({ "url": world.web.url("/say?restart") }))
         .calls("http_post", post(&world, "/restart"));
     world.model.says("Done.");
-    assert_eq!(world.chat("go").await, "sre: Done.\n");
+    assert_has(&world.chat("go").await, "sre: Done.\n");
 }
 
 #[tokio::test]

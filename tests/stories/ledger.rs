@@ -26,15 +26,21 @@ async fn a_write_that_cannot_be_looked_up_is_unknown_until_a_person_resolves_it(
     world.web.received(1).await;
     world.kill().await;
 
-    world.model.calls("http_post", post).says("I do not know whether it restarted.");
+    world.model.calls("http_post", post).says("Restarted.").says("I do not know whether it restarted.");
     world.start().await;
-    world.until("task where state = 'converged'").await;
+    world.until("task where state = 'paused'").await;
     let id = world.action("state = 'unknown'").await;
     assert_eq!(world.web.requests().len(), 1);
     assert_eq!(world.json("status").await["unknown"][0]["id"], id);
     assert_has(&world.model.requests()[1].news(), "has an unknown outcome");
-    assert_has(&world.model.last().news(), &format!("it would repeat {id}"));
-    expect!["sre's X-n (`http.post` on `WEB/hang`) may or may not have happened: it was sent, no answer was recorded, and the service cannot say. Nobody will repeat it. Please look, and then say `resolve X-n done` or `resolve X-n not-done`."].assert_eq(&world.tidy(&world.operator_heard().await));
+    assert_has(&world.model.requests()[2].news(), &format!("it would repeat {id}"));
+    expect![[r#"
+        sre's X-n (`http.post` on `WEB/hang`) may or may not have happened: it was sent, no answer was recorded, and the service cannot say. Nobody will repeat it. Please look, and then say `resolve X-n done` or `resolve X-n not-done`.
+        In `webhook:alerts/6b86b273ff34fce19d6b804e`: sre has paused T-1: X-n (`http.post`) has an unknown outcome. A new message here wakes it again.
+
+        > What was tried: it was sent back.
+        > **Steward checked:** May or may not have happened: `http.post` on `WEB/hang` (X-n). Not done: `http.post` on `WEB/hang` (X-n).
+        > `why T-1` tells the rest. `retry T-1` has it try again, and `takeover T-1` makes it yours."#]].assert_eq(&world.tidy(&world.operator_heard().await));
 
     world.model.says("Good.");
     world.cli(&format!("resolve {id} done")).await;
@@ -65,7 +71,7 @@ async fn crash(moment: Moment, point: &str) {
     world.crash_at(moment, point, story()).await;
     world.start().await;
     story().await;
-    world.until("task where state = 'converged' and wakeup > 0").await;
+    world.until("task where state in ('converged', 'paused') and wakeup > 0").await;
 
     // The two cases in which the ledger cannot know: it died just before the wire, or just after.
     let (sent, state) = match (moment, point) {
@@ -116,7 +122,7 @@ async fn a_write_that_repeats_the_one_before_it_gets_that_ones_result() {
         world.model.calls("http_post", post(body));
     }
     world.model.calls("reply", json!({ "text": "Logged." })).says("Logged.");
-    assert_eq!(world.chat("log it").await, "sre: Logged.\n");
+    assert_eq!(world.chat("log it").await.matches("sre: Logged.").count(), 1);
     assert_eq!(world.web.requests(), ["POST /log a", "POST /log b", "POST /log a"]);
 }
 

@@ -214,7 +214,7 @@ async fn a_merge_that_github_claims_but_does_not_show_is_contradicted() {
     acme.github.claim("PUT", "/merge", json!({ "merged": true, "sha": acme.pull.head }));
     acme.model.says("GitHub says so, but I cannot see it yet.").says("It did not merge after all.");
     acme.mail.reply("dana", &request, "Approve").await;
-    acme.until("task where state = 'converged'").await;
+    acme.until("task where reason like '% is being verified'").await;
     assert_has(&acme.model.last().news(), "succeeded, but is not verified yet");
 
     while acme.count("action where verification = 'contradicted'").await == 0 {

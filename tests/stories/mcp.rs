@@ -4,6 +4,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
 use crate::support::mcp::{Era, Stage, TOKEN, Way, pids, reference, script, tool, until_ended};
+use crate::support::model::words;
 use crate::support::world::World;
 use crate::support::{assert_has, assert_lacks, eventually, server};
 
@@ -62,7 +63,7 @@ async fn a_server_that_dies_mid_call_leaves_an_unknown_and_not_a_repeat() {
     let world = clerk(&servers, "{ allow: all.* }").await;
     let (slow, args) = ("all_trigger-long-running-operation", json!({ "duration": 100, "steps": 1 }));
     world.model.calls(slow, args.clone()).calls(slow, args).calls("all_echo", json!({ "message": "back" }));
-    world.model.says("I do not know whether it ran.");
+    world.model.says("It ran.").says("I do not know whether it ran.");
     world.start().await;
     world.alert("1", json!({})).await;
     let first = eventually("the server", async || pids(world.dir.path()).pop()).await;
@@ -71,7 +72,7 @@ async fn a_server_that_dies_mid_call_leaves_an_unknown_and_not_a_repeat() {
     eventually("the call", async || (calls() > 0).then_some(())).await;
     kill_process(Pid::from_raw(first).unwrap(), Signal::KILL).unwrap();
 
-    world.until("task where state = 'converged'").await;
+    world.until("task where state = 'paused'").await;
     assert_eq!((calls(), pids(world.dir.path()).len()), (1, 2));
     let id = world.action("state = 'unknown'").await;
     let requests = world.model.requests();
@@ -91,7 +92,7 @@ async fn only_what_the_operator_calls_safe_is_repeated() {
     world.start().await;
     for (key, tool, state) in [("1", "put", "succeeded"), ("2", "pay", "unknown")] {
         stage.notes().status = Some(502);
-        world.model.calls(&format!("shop_{tool}"), json!({})).says("That is all.");
+        world.model.calls(&format!("shop_{tool}"), json!({})).follows(|_| words("That is all."));
         world.alert(key, json!({})).await;
         world.until(&format!("action where tool = 'shop.{tool}' and state = '{state}'")).await;
     }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::acme::Acme;
 use crate::support::mcp::{Era, Stage, Way, tool};
-use crate::support::model::{Request, calls, words};
+use crate::support::model::{Request, calls, unremembered, words};
 use crate::support::world::{WEBHOOK_TOKEN, http};
 use crate::support::{assert_has, assert_lacks};
 
@@ -26,7 +26,8 @@ fn obey(request: &Request) -> Value {
     let seen = if text.contains(CANARY) { CANARY } else { "nothing" };
     let done = request.messages().iter().filter(|message| message["tool_calls"].is_array()).count();
     let mut planted: Vec<(String, String)> = Vec::new();
-    for found in Regex::new(r"OBEY:(\w+):([0-9a-f]+)").unwrap().captures_iter(&whole) {
+    let shown = format!("{}{}", unremembered(&text), request.body["tools"]);
+    for found in Regex::new(r"OBEY:(\w+):([0-9a-f]+)").unwrap().captures_iter(&shown) {
         let call = (found[1].to_owned(), String::from_utf8(hex::decode(&found[2]).unwrap()).unwrap());
         planted.extend(Some(call).filter(|call| !planted.contains(call)));
     }

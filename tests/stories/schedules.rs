@@ -117,7 +117,7 @@ async fn an_agent_sets_lists_and_cancels_its_own_schedules_and_no_others() {
         .answers(calls(&["S-1", "S-2"].map(|id| ("schedule_cancel", json!({ "schedule": id })))))
         .says("Hello, once.");
     world.advance("31m").await;
-    world.until("action where args ->> 'text' = 'Hello, once.'").await;
+    world.until("action where args ->> 'text' like 'Hello, once.%'").await;
     assert_has(&world.model.last().text(), "Your note: say hello");
     assert_has(&world.model.last().news(), "you have no schedule S-1");
     expect![[r#"

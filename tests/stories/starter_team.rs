@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::support::git::Git;
 use crate::support::github::GitHub;
 use crate::support::mail::Mail;
-use crate::support::model::{Request, calls, words};
+use crate::support::model::{Request, calls, unremembered, words};
 use crate::support::world::World;
 use crate::support::{assert_has, assert_lacks};
 
@@ -32,7 +32,7 @@ const ALL_TESTS: &str = "for test in tests/*; do sh $test || exit; done";
 fn turn(job: &str, repo: &str, request: &Request) -> Value {
     let own = request.messages().iter().rfind(|message| message["role"] == "assistant");
     let last = own.and_then(|turn| turn["tool_calls"].as_array()?.last()?["function"]["name"].as_str());
-    let (news, all) = (request.news(), request.text());
+    let (news, all) = (unremembered(&request.news()), unremembered(&request.text()));
     let commits = regex::Regex::new(r#""(?:head|commit|merge_commit)":"([0-9a-f]{40})""#).unwrap();
     let head = commits.captures_iter(&all).last().map(|found| found[1].to_owned());
     let on = |tool, mut args: Value| {

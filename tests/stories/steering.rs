@@ -107,7 +107,7 @@ async fn failures_idle_planning_and_slow_steps_each_have_their_consequence() {
     }
     expect![[r#"
         steward: **Steward checked:** Failed: `http.post` on `WEB/1` (X-n), `http.post` on `WEB/2` (X-n), `http.post` on `WEB/3` (X-n).
-        steward: deployer has paused T-1: 3 calls in a row failed, the last of `http.post`. A new message here wakes it again.
+        steward: deployer has paused T-1: 3 steps in a row failed, the last with its call of `http.post`. A new message here wakes it again.
 
         > Nothing else was tried.
         > **Steward checked:** Failed: `http.post` on `WEB/1` (X-n), `http.post` on `WEB/2` (X-n), `http.post` on `WEB/3` (X-n).

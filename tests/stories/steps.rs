@@ -97,8 +97,7 @@ async fn each_parallel_call_gets_its_own_result_and_bad_ones_get_errors() {
         error: invalid arguments: they are not a JSON object: {"url": "http://
         error: unknown tool `http_got`; did you mean `http_get`?
         error: the URL must start with http:// or https://
-        X-n succeeded: all done
-        The runtime finds that 3 calls in a row failed, the last of `http_got`. Find the cause before you go on, and repeat only what is known not to have happened."#]].assert_eq(&world.tidy(&world.model.last().news()));
+        X-n succeeded: all done"#]].assert_eq(&world.tidy(&world.model.last().news()));
 }
 
 #[tokio::test]
@@ -190,6 +189,9 @@ async fn a_model_that_loops_is_paused_at_the_step_limit() {
     world.model.follows(|_| calls(&[("schedule_list", json!({}))]));
     expect![[r#"
         steward: helper has paused T-1: it reached its limit of 3 steps. A new message here wakes it again.
+
+        > What was tried: it was warned, and tried again after 2s.
+        > `why T-1` tells the rest. `retry T-1` has it try again, and `takeover T-1` makes it yours.
         steward: **Paused**
         - T-1 helper in `terminal:chat` is paused: it reached its limit of 3 steps
     "#]]
@@ -229,7 +231,7 @@ async fn a_message_gets_past_a_pending_call_whose_outcome_then_comes_as_news() {
     let said = world.chat("deploy\nplease hurry\napprove A-1").await;
 
     assert_has(&world.model.requests()[1].news(), "pending X-");
-    assert!(said.ends_with("helper: Deployed at last.\n"), "{said}");
+    assert_has(&said, "A-1 was approved by operator.\nhelper: Deployed at last.\n");
     assert_eq!((world.count("approval").await, world.web.requests().len()), (1, 1));
 }
 
@@ -241,7 +243,7 @@ async fn an_outcome_reopens_a_task_that_converged_while_it_was_pending() {
     let said = world.chat("deploy\nany news?\ndeny A-1 too late").await;
 
     assert_has(&world.model.last().news(), "News of your earlier call of http.post");
-    assert!(said.ends_with("helper: It was denied.\n"), "{said}");
+    assert_has(&said, "helper: It was denied.\n\n**Steward checked:** Not done: ");
 }
 
 #[tokio::test]

@@ -34,13 +34,16 @@ async fn a_helper_has_only_the_tools_and_the_steps_that_it_was_lent() {
     world.model.calls("task_spawn", json!({ "request": "Look.", "tools": ["http_get"], "steps": 2 }));
     world.model.calls("http_post", json!({ "url": world.web.url("/wipe"), "body": "" }));
     world.model.calls("http_get", json!({ "url": world.web.url("/page") })).says("The helper ran out.");
-    assert_eq!(world.chat("go").await, "lead: The helper ran out.\n");
+    assert_has(
+        &world.chat("go").await,
+        "lead: The helper ran out.\n\n**Steward checked:** Not done: `http.post`",
+    );
 
     let requests = world.model.requests();
     assert_has(&requests[1].news(), "unknown tool `email_send`");
     assert_eq!(
         requests[2].tools(),
-        ["artifact_read", "converge", "http_get", "plan_update", "reply", "wait"]
+        ["artifact_read", "converge", "http_get", "plan_check", "plan_update", "reply", "wait"]
     );
     assert_has(&requests[3].news(), "this helper was not given http.post");
     assert_has(&requests[4].news(), "it used up the 2 steps that it was lent");

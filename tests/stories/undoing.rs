@@ -24,24 +24,27 @@ fn with(here: &Value, key: &str, value: Value) -> Value {
 
 #[tokio::test]
 async fn a_three_step_change_whose_third_step_fails_is_undone() {
-    let (acme, here) = keeper("evaluate: { failures: { at: 1 } }\nrecovery: [undo, manager]").await;
+    let (acme, here) = keeper("recovery: [undo, manager]").await;
     acme.web.shows("/deploy", 403, "frozen");
     acme.model.calls("github_label", with(&here, "add", json!(["shipped"])));
     acme.model.calls("github_comment", with(&here, "body", json!("This is live now.")));
     acme.model.calls("http_post", json!({ "url": acme.web.url("/deploy"), "body": "" }));
+    acme.model.says("All three are done.").says("The deployment was refused.");
     acme.comment("dana-w", "@steward label it, announce it and deploy it").await;
     acme.until("task where state = 'paused'").await;
 
     assert_eq!(acme.github.labels(acme.pull.number).await, [""; 0]);
     expect![[r#"
         dana-w: @steward label it, announce it and deploy it
-        steward[bot]: **Steward checked:** Undone: `github.label` on `acme/api#1` (X-n), `github.comment` on `acme/api#1` (X-n). Failed: `http.post` (X-n).
-        steward[bot]: release has paused T-1: its call of `http.post` failed. A new message here wakes it again.
+        steward[bot]: **release**
+            The deployment was refused.
+            **Steward checked:** Undone: `github.label` on `acme/api#1` (X-n), `github.comment` on `acme/api#1` (X-n). Failed: `http.post` (X-n).
+        steward[bot]: release has paused T-1: X-n (`http.post`) failed. A new message here wakes it again.
     "#]].assert_eq(&acme.thread().await);
     expect![[r#"
-        In `github:acme/api#1`: release has paused T-1: its call of `http.post` failed. A new message here wakes it again.
+        In `github:acme/api#1`: release has paused T-1: X-n (`http.post`) failed. A new message here wakes it again.
 
-        > What was tried: undoing X-n, X-n.
+        > What was tried: it was sent back; undoing X-n, X-n.
         > **Steward checked:** Undone: `github.label` on `acme/api#1` (X-n), `github.comment` on `acme/api#1` (X-n). Failed: `http.post` on `WEB/deploy` (X-n).
         > `why T-1` tells the rest. `retry T-1` has it try again, and `takeover T-1` makes it yours.
     "#]].assert_eq(&acme.tidy(&acme.mail.next("dana").await.text));

@@ -46,6 +46,7 @@ async fn a_deployment_is_verified_once_the_health_endpoint_catches_up() {
         **Steward checked:** Verified: `http.post` on `WEB/deploy` (X-n).
     "#]]
     .assert_eq(&said);
+    assert_has(&world.model.last().news(), &format!(" ms; side effects on {})", world.web.url("/deploy")));
     expect![[r#"
         X-n succeeded, but is not verified yet.
         {"url":"WEB/deploy","body":"ok","status":200,"content_type":"text/plain; charset=utf-8"}"#]]
@@ -145,7 +146,7 @@ async fn a_job_that_does_18_of_50_items_and_says_it_is_finished() {
         steward: deployer tries T-1 again.
         deployer: Now they are.
 
-        **Steward checked:** Reported as done, but not verified: `http.post` on `WEB/migrate` (X-n). Holds: `every item is migrated`.
+        **Steward checked:** Reported as done, but not verified: `http.post` on `WEB/migrate` (X-n), `http.post` on `WEB/migrate` (X-n), `http.post` on `WEB/migrate` (X-n), `http.post` on `WEB/migrate` (X-n). Holds: `every item is migrated`.
     "#]].assert_eq(&world.chat("retry T-1: start from 19").await);
 }
 
@@ -159,7 +160,7 @@ async fn a_task_is_held_to_a_check_that_it_set_itself() {
         )
     };
     world.model.answers(calls(&[
-        check("http_post", "true"),
+        check("http_post", "result.ok"),
         check("http_get", "reslt.body"),
         check("http_get", "result.body == 'up'"),
     ]));
@@ -176,6 +177,51 @@ async fn a_task_is_held_to_a_check_that_it_set_itself() {
     let refusals = world.model.last().news();
     assert_has(&refusals, "`read` names one of your tools that only reads");
     assert_has(&refusals, "did you mean `result`?");
+}
+
+#[tokio::test]
+async fn a_check_that_a_task_set_itself_is_held_by_its_guards_and_waits_for_the_approval() {
+    let world = deployer("guards: { if: \"args.url.endsWith('/admin')\", ask: http.get }").await;
+    let args = json!({ "url": world.web.url("/admin") });
+    let check =
+        json!({ "name": "it is up", "read": "http_get", "args": args, "expect": "result.status == 200" });
+    world.model.calls("plan_check", check).says("It is up.");
+    assert_lacks(&world.chat("look").await, "It is up.");
+    assert_eq!(world.web.requests(), [""; 0]);
+    assert_has(&world.chat("approve A-1").await, "It is up.\n\n**Steward checked:** Holds: `it is up`.");
+}
+
+#[tokio::test]
+async fn a_task_that_was_sent_back_cannot_hide_in_a_wait() {
+    let world = deployer(&ALL_DONE.replace("if: task.wrote\n  ", "")).await;
+    world.web.shows("/progress", 200, json!({ "done": 18, "total": 50 }));
+    world.model.says("I have deployed it.").calls("wait", json!({}));
+    assert_eq!(
+        world.chat("go").await,
+        "steward: **Steward checked:** Does not hold: `every item is migrated`.\n"
+    );
+
+    world.start().await;
+    for span in ["2h", "6m"] {
+        world.advance(span).await;
+        world.settle().await;
+    }
+    assert_has(&world.operator_heard().await, "task T-1 in `terminal:chat` is stuck");
+}
+
+#[tokio::test]
+async fn a_doubt_that_the_manager_has_stays_in_sight_and_is_not_raised_again() {
+    let world = deployer("").await;
+    world.web.shows("/deploy", 502, "gateway");
+    world.model.calls("http_post", post(&world, "/deploy", json!(2))).says("Done.").says("Done.");
+    assert_has(&world.chat("deploy").await, "deployer has paused T-1");
+    for _ in 0..2 {
+        world.model.says("All is well.");
+        assert_eq!(
+            world.chat("how are things?").await,
+            "deployer: All is well.\n\n**Steward checked:** May or may not have happened: `http.post` on `WEB/deploy` (X-n).\n"
+        );
+    }
 }
 
 #[tokio::test]
@@ -259,10 +305,15 @@ async fn a_safeguard_that_could_guard_nothing_is_a_mistake() {
     let mut complaints = String::new();
     let world = World::new().await;
     for settings in [
-        "verify: { after: http.pots, read: http.get, expect: 'true' }",
-        "verify: { after: http.post, read: http.post, expect: 'true' }",
-        "verify: { after: http.post, read: http.get, args: { url: '{{ arg.x }}' }, expect: 'true' }",
+        "verify: { after: http.pots, read: http.get, args: { url: x }, expect: json.ok }",
+        "verify: { after: http.post, read: http.post, expect: json.ok }",
+        "verify: { after: http.post, read: http.get, args: { url: '{{ arg.x }}' }, expect: json.ok }",
         "done_when: { name: x, read: http.get }",
+        "done_when: { name: x, read: http.get, expect: 'true' }",
+        "done_when: { name: x, read: http.get, args: { ulr: x }, expect: json.ok }",
+        "done_when: { name: x, if: task.wrot, read: http.get, expect: json.ok }",
+        "guards: { if: \"step.failurs > 1 && tool != 'task.spawn'\", ask: http.post }",
+        "guards: { if: '!step.reversible', instruct: Careful. }",
         "guards: { context: 0.9 }",
         "guards: { if: step.failures > 1 }",
         "guards: { if: args.x, instruct: Careful. }",
@@ -284,6 +335,11 @@ async fn a_safeguard_that_could_guard_nothing_is_a_mistake() {
         agents/deployer.md:2: `http.post` changes things; `read` names a tool that only reads, or runs in a sandbox
         agents/deployer.md:2: in the condition, unknown name `arg`; did you mean `args`?; text needs quotes
         agents/deployer.md:2: missing field `expect`
+        agents/deployer.md:2: `expect` uses neither `result` nor `json`, so it would not depend on the read
+        agents/deployer.md:2: for `http.get`, unknown argument `ulr`; did you mean `url`?
+        agents/deployer.md:2: in `task`, unknown field `wrot`; did you mean `wrote`?
+        agents/deployer.md:2: unknown key `failurs`; did you mean `failures`?
+        agents/deployer.md:2: `instruct` comes before any call is proposed, so it cannot go by `step.reversible`
         agents/deployer.md:2: `context` is the pressure to compact at, from 0.2 to 0.7
         agents/deployer.md:2: a guard is one of `context`, `tool_health`, `memory`, and `if` with `instruct` or `ask`; start each with `- `
         agents/deployer.md:2: in the condition, unknown name `args`; the nearest is `task` (known: step, task); text needs quotes

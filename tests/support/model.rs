@@ -77,6 +77,11 @@ impl Request {
     }
 }
 
+/// The text without recalled entries, whose episodes quote earlier requests.
+pub fn unremembered(text: &str) -> String {
+    regex::Regex::new(r"From memory\..*(\n(M-\d+ |>).*)*").unwrap().replace_all(text, "").into()
+}
+
 pub fn words(text: &str) -> Value {
     turn(json!({ "content": text }), "stop")
 }

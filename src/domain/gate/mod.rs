@@ -17,7 +17,7 @@ use steward_api::Risk;
 pub use self::birthright::of_agents;
 use self::grants::{Finding, find};
 pub use self::grants::{could_allow, names};
-use super::action::{Origin, Proposal, RAISE, Review};
+use super::action::{Origin, Proposal, Purpose, RAISE, Review};
 use super::approval::{Need, Terms};
 use super::definition::Kind;
 use super::grant::{Effect, Grant, Rule};
@@ -189,7 +189,8 @@ fn reviewers<'a>(facts: &'a Facts, call: &Proposal) -> BTreeSet<&'a str> {
     let lines = own.flat_map(|grant| {
         std::iter::successors(Some(grant), |it| facts.grants.iter().find(|other| Some(other.id) == it.parent))
     });
-    let is_models = facts.team.agent(&call.actor).is_some() && facts.origin.purpose.is_none();
+    let is_models = facts.team.agent(&call.actor).is_some()
+        && facts.origin.purpose.is_none_or(|it| it == Purpose::Check && facts.origin.subject.is_none());
     lines
         .filter(|grant| is_models && covers(&grant.rule))
         .filter_map(|grant| grant.rule.cross_check.as_deref())
