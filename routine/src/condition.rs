@@ -1,0 +1,80 @@
+//! Finds what tells the occurrences that go one way from those that go another.
+
+use serde_json::Value;
+
+use crate::cursor::Cursor;
+use crate::source::{Hop, Source};
+use crate::text::words;
+
+const LONGEST_VALUE: usize = 40;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Condition {
+    pub source: Source,
+    pub test: Test,
+    pub is_negated: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Test {
+    Is(Value),
+    /// A text, or a list of texts, includes this.
+    Includes(String),
+}
+
+impl Test {
+    fn holds(&self, value: &Value) -> bool {
+        match (self, value) {
+            (Self::Is(wanted), _) => wanted == value,
+            (Self::Includes(word), Value::String(text)) => text.contains(word),
+            (Self::Includes(word), Value::Array(items)) => items.iter().any(|item| item == word),
+            _ => false,
+        }
+    }
+}
+
+/// A condition that holds for all of `yes` and none of `no`. One that says when to go on is preferred, since it
+/// stops at what was never seen.
+pub fn separating(yes: &[Cursor], no: &[Cursor]) -> Option<Condition> {
+    let tries = [(equalities as Tests, false), (equalities, true), (inclusions, false), (inclusions, true)];
+    tries.into_iter().find_map(|(tests, is_negated)| {
+        let (these, others) = if is_negated { (no, yes) } else { (yes, no) };
+        let is_whole = |source: &Source| match source {
+            Source::Within(_, path) => {
+                !path.iter().any(|hop| matches!(hop, Hop::After(_) | Hop::Index(_) | Hop::Only))
+            }
+            Source::Input(_) => true,
+        };
+        these.first()?.sources().into_iter().filter(is_whole).find_map(|source| {
+            let separates = |test: &Test| {
+                let holds = |cursor: &Cursor| test.holds(cursor.get(&source));
+                these.iter().all(holds) && !others.iter().any(holds)
+            };
+            let test = tests(these[0].get(&source), these.len()).into_iter().find(separates)?;
+            Some(Condition { source, test, is_negated })
+        })
+    })
+}
+
+/// The tests that a value passes and that are worth believing, when so many occurrences pass them.
+type Tests = fn(&Value, usize) -> Vec<Test>;
+
+fn equalities(value: &Value, these: usize) -> Vec<Test> {
+    let is_telling = match value {
+        Value::Null | Value::Bool(_) => true,
+        Value::Number(_) => these > 1 || *value == 0,
+        Value::String(text) => text.len() <= LONGEST_VALUE && these > 1 || text.is_empty(),
+        _ => false,
+    };
+    Vec::from_iter(is_telling.then(|| Test::Is(value.clone())))
+}
+
+fn inclusions(value: &Value, these: usize) -> Vec<Test> {
+    let words = match value {
+        _ if these < 2 => Vec::new(),
+        Value::String(text) => words(text).into_iter().collect(),
+        Value::Array(items) => items.iter().filter_map(Value::as_str).collect(),
+        _ => Vec::new(),
+    };
+    words.into_iter().map(|word| Test::Includes(word.into())).collect()
+}

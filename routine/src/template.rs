@@ -1,0 +1,140 @@
+//! How an argument is made.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::source::{Leaves, Source};
+use crate::text::shown;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Template {
+    Constant(Value),
+    Copy(Source),
+    /// A text, read as a number.
+    Number(Source),
+    Text(Vec<Part>),
+    List(Vec<Template>),
+    Object(BTreeMap<String, Template>),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Part {
+    Literal(String),
+    /// `is_word` if its value has always been one plain word.
+    Hole {
+        source: Source,
+        is_word: bool,
+    },
+}
+
+/// The values that a template is read against.
+pub struct Bindings<'a> {
+    /// One that is null or missing takes the value that it is first matched with.
+    pub inputs: Vec<Value>,
+    /// With none, anything may stand where a result would.
+    pub results: Option<&'a [Rc<Leaves>]>,
+}
+
+impl Bindings<'_> {
+    /// None while it is open.
+    fn get(&self, source: &Source) -> Option<&Value> {
+        match source {
+            Source::Input(at) => self.inputs.get(*at).filter(|input| !input.is_null()),
+            Source::Within(level, path) => {
+                Some(self.results?.get(*level).and_then(|it| it.0.get(path)).unwrap_or(&Value::Null))
+            }
+        }
+    }
+
+    fn bind(&mut self, source: &Source, value: Value) -> bool {
+        if let Source::Input(at) = source {
+            self.inputs.resize(self.inputs.len().max(at + 1), Value::Null);
+            self.inputs[*at] = value;
+        }
+        true
+    }
+}
+
+impl Template {
+    pub fn matches(&self, value: &Value, bindings: &mut Bindings) -> bool {
+        match (self, value) {
+            (Self::Constant(constant), _) => constant == value,
+            (Self::Copy(source), _) => match bindings.get(source) {
+                Some(bound) => bound == value,
+                None => bindings.bind(source, value.clone()),
+            },
+            (Self::Number(source), Value::Number(number)) => match bindings.get(source) {
+                Some(bound) => shown(bound) == shown(value),
+                None => bindings.bind(source, number.to_string().into()),
+            },
+            (Self::Text(parts), Value::String(text)) => match_text(parts, text, bindings).is_some(),
+            (Self::List(templates), Value::Array(items)) => {
+                templates.len() == items.len()
+                    && templates.iter().zip(items).all(|(template, item)| template.matches(item, bindings))
+            }
+            (Self::Object(templates), Value::Object(fields)) => {
+                templates.len() == fields.len()
+                    && templates
+                        .iter()
+                        .all(|(key, it)| fields.get(key).is_some_and(|field| it.matches(field, bindings)))
+            }
+            _ => false,
+        }
+    }
+
+    pub fn sources(&self) -> Vec<&Source> {
+        match self {
+            Self::Constant(_) => Vec::new(),
+            Self::Copy(source) | Self::Number(source) => vec![source],
+            Self::Text(parts) => parts
+                .iter()
+                .filter_map(|part| if let Part::Hole { source, .. } = part { Some(source) } else { None })
+                .collect(),
+            Self::List(items) => items.iter().flat_map(Self::sources).collect(),
+            Self::Object(fields) => fields.values().flat_map(Self::sources).collect(),
+        }
+    }
+
+    /// How many inputs it takes to fill it in.
+    pub fn inputs(&self) -> usize {
+        let count = |source: &Source| if let Source::Input(at) = source { at + 1 } else { 0 };
+        self.sources().into_iter().map(count).max().unwrap_or(0)
+    }
+
+    pub fn reads(&self, level: usize) -> bool {
+        self.sources().iter().any(|source| matches!(source, Source::Within(at, _) if *at == level))
+    }
+}
+
+/// An open hole ends where what follows it first appears.
+fn match_text(parts: &[Part], mut text: &str, bindings: &mut Bindings) -> Option<()> {
+    for (at, part) in parts.iter().enumerate() {
+        let source = match part {
+            Part::Literal(literal) => {
+                text = text.strip_prefix(literal.as_str())?;
+                continue;
+            }
+            Part::Hole { source, .. } => source,
+        };
+        if let Some(bound) = bindings.get(source) {
+            text = text.strip_prefix(&*shown(bound)?)?;
+            continue;
+        }
+        let following = Vec::from_iter(parts[at + 1..].iter().map_while(|part| match part {
+            Part::Literal(literal) => Some(literal.into()),
+            Part::Hole { source, .. } => shown(bindings.get(source)?),
+        }));
+        let end = match at + 1 + following.len() == parts.len() {
+            true => text.strip_suffix(&following.concat())?.len(),
+            false => text.match_indices(&following.concat()).map(|(end, _)| end).find(|end| *end > 0)?,
+        };
+        (end > 0).then(|| bindings.bind(source, text[..end].into()))?;
+        text = &text[end..];
+    }
+    text.is_empty().then_some(())
+}
