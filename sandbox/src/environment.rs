@@ -24,10 +24,13 @@ const OWN: [(&str, &str); 2] = [("files", WORKSPACE), ("home", HOME)];
 const PASSING: [(&str, &str); 2] = [("tmp", "/tmp"), ("shm", "/dev/shm")];
 /// What a sandbox sees of this machine, where it exists: programs, and the parts of `/etc` that they need.
 const SYSTEM: [&str; 6] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64"];
-const SETTINGS: [&str; 11] = [
+const SETTINGS: [&str; 13] = [
     "alternatives",
     "fonts",
     "ld.so.cache",
+    // Not its `settings.xml`, which can hold passwords.
+    "maven/logging",
+    "maven/m2.conf",
     "mime.types",
     "os-release",
     "pki/ca-trust",
@@ -42,13 +45,15 @@ const WRITTEN_SETTINGS: [(&str, &str); 3] = [
     ("group", "agent:x:0:\n"),
     ("hosts", "127.0.0.1 localhost sandbox\n::1 localhost\n"),
 ];
-const VARIABLES: [(&str, &str); 6] = [
+const VARIABLES: [(&str, &str); 7] = [
     ("PATH", "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin"),
     ("HOME", HOME),
     ("USER", "agent"),
     ("LANG", "C.UTF-8"),
     ("TERM", "dumb"),
     ("NO_COLOR", "1"),
+    // Its one user has the id of root, but cannot give files away.
+    ("TAR_OPTIONS", "--no-same-owner"),
 ];
 
 /// Its owner runs one command in it at a time, and touches its files only between commands.
@@ -82,7 +87,14 @@ impl Environment {
         OWN.iter().try_for_each(|(name, _)| fs::create_dir_all(dir.join(name)))?;
         let system =
             SYSTEM.map(PathBuf::from).into_iter().chain(SETTINGS.map(|it| Path::new("/etc").join(it)));
-        let mounts = system.filter(|path| path.exists()).map(|path| Mount::read_only(&path, &path));
+        // Debian keeps a part of each Java there.
+        let javas = fs::read_dir("/etc")?
+            .flatten()
+            .filter(|it| it.file_name().to_string_lossy().starts_with("java-"));
+        let mounts = system
+            .chain(javas.map(|it| it.path()))
+            .filter(|path| path.exists())
+            .map(|path| Mount::read_only(&path, &path));
         Ok(Self { dir: dir.canonicalize()?, mounts: mounts.collect(), hidden: Vec::new() })
     }
 
@@ -142,7 +154,9 @@ impl Environment {
             // Writing past the size that a file may have is a signal, or an error that the command reports.
             let is_full = match ending {
                 Ending::Exited(code) => {
-                    code == 128 + Signal::XFSZ.as_raw() || disk_use(&watch.writable) > watch.limits.disk
+                    let used = disk_use(&watch.writable);
+                    used > watch.limits.disk
+                        || code == 128 + Signal::XFSZ.as_raw() && used > limits.disk / 10 * 9
                 }
                 _ => false,
             };

@@ -9,9 +9,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{Mode, OFlags, ResolveFlags, mkdirat, openat2};
 use rustix::io::Errno;
 
-/// A folder that holds one of these is a tool's to build or install again.
-const MARKS_OF_TOOLS: [&str; 5] =
-    ["CACHEDIR.TAG", "pyvenv.cfg", ".package-lock.json", ".modules.yaml", ".yarn-integrity"];
+use crate::sources::walk_sources;
 
 /// Paths are relative to it, and the kernel refuses any that leads out, by `..` or by a link.
 #[derive(Clone)]
@@ -50,9 +48,9 @@ impl Folder {
             return Ok(vec![path.into()]);
         }
         let (root, mut files) = (PathBuf::from(format!("/proc/self/fd/{}", start.as_raw_fd())), Vec::new());
-        walk(&root, &mut |found, metadata| {
+        walk_sources(&root, &mut |found, metadata| {
             files.extend(metadata.is_file().then(|| path.join(found).components().collect()));
-            Ok(metadata.is_dir() && !found.ends_with(".git") && !is_rebuilt(&root.join(found)))
+            Ok(metadata.is_dir() && !found.ends_with(".git"))
         })?;
         files.sort();
         Ok(files)
@@ -77,10 +75,6 @@ fn regular(file: OwnedFd) -> io::Result<File> {
         it if it.is_dir() => Err(ErrorKind::IsADirectory.into()),
         _ => Err(io::Error::other("it is not a regular file")),
     }
-}
-
-pub(crate) fn is_rebuilt(folder: &Path) -> bool {
-    MARKS_OF_TOOLS.iter().any(|mark| folder.join(mark).symlink_metadata().is_ok())
 }
 
 /// Shows `visit` all that is beneath `root`, by its path from there, and enters the folders for which it says

@@ -11,6 +11,7 @@ mod helper;
 mod limits;
 mod proxy;
 mod snapshot;
+mod sources;
 mod watch;
 
 pub use backend::{Backend, Mount};

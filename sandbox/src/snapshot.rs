@@ -1,6 +1,7 @@
 //! An environment's files as layers: one that is whole, and then one for each change.
 //!
-//! A layer is gzip of the paths that went away, each ended by NUL, then an empty one, then a tar of what came.
+//! A layer is gzip of a text that names the folders left out, the paths that went away and an empty one, each
+//! ended by NUL, and then a tar of what came.
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
@@ -15,7 +16,7 @@ use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 
 use crate::Environment;
-use crate::folder::{is_rebuilt, walk};
+use crate::sources::walk_sources;
 
 pub struct Layer {
     pub bytes: Vec<u8>,
@@ -23,7 +24,8 @@ pub struct Layer {
     pub is_whole: bool,
 }
 
-/// Each path, with a stamp that changes whenever its content does.
+/// Each path, with a stamp that changes whenever its content does. That of the empty path names the folders
+/// that are left out.
 type Index = BTreeMap<PathBuf, String>;
 
 impl Environment {
@@ -38,6 +40,7 @@ impl Environment {
         }
         let (is_whole, before) = (before.is_none(), before.unwrap_or_default());
         let mut packed = GzEncoder::new(Vec::new(), Compression::fast());
+        packed.write_all(&[now[Path::new("")].as_bytes(), b"\0"].concat())?;
         for path in differing(&before, &now).chain([Path::new("")]) {
             packed.write_all(&[path.as_os_str().as_bytes(), b"\0"].concat())?;
         }
@@ -51,24 +54,26 @@ impl Environment {
         Ok(Some(Layer { bytes, is_whole }))
     }
 
-    /// Lays the next layer over a new environment.
-    pub fn restore(&self, layer: &[u8]) -> io::Result<()> {
+    /// Lays the next layer over a new environment, and names the folders that its snapshot left out.
+    pub fn restore(&self, layer: &[u8]) -> io::Result<String> {
         let (root, mut layer) = (self.files().0, BufReader::new(GzDecoder::new(layer)));
+        let left_out = layer.by_ref().split(0).next().transpose()?.unwrap_or_default();
         let gone = layer.by_ref().split(0).take_while(|path| !path.as_ref().is_ok_and(Vec::is_empty));
         // What is in a folder comes after it, and so goes before it.
         for path in gone.collect::<io::Result<Vec<_>>>()?.iter().rev() {
             let path = root.join(OsStr::from_bytes(path));
             if path.symlink_metadata()?.is_dir() { fs::remove_dir(path)? } else { fs::remove_file(path)? }
         }
-        tar::Archive::new(layer).unpack(root)
+        tar::Archive::new(layer).unpack(root)?;
+        Ok(String::from_utf8_lossy(&left_out).into())
     }
 }
 
 fn survey(root: &Path, most: u64) -> io::Result<Index> {
     let (mut index, mut size) = (Index::new(), 0_u64);
-    walk(root, &mut |path, it| {
+    let left_out = walk_sources(root, &mut |path, it| {
         let stamp = match it.file_type() {
-            kind if kind.is_dir() && !is_rebuilt(&root.join(path)) => String::new(),
+            kind if kind.is_dir() => String::new(),
             kind if kind.is_file() || kind.is_symlink() => {
                 format!("{} {} {}.{}", it.ino(), it.len(), it.ctime(), it.ctime_nsec())
             }
@@ -81,12 +86,15 @@ fn survey(root: &Path, most: u64) -> io::Result<Index> {
     if size > most {
         return Err(io::Error::other(format!("its files come to more than {} MB", most >> 20)));
     }
+    let left_out: Vec<_> = left_out.iter().map(|folder| folder.to_string_lossy()).collect();
+    index.insert(PathBuf::new(), left_out.join(", "));
     Ok(index)
 }
 
 /// The paths in `ours` that `theirs` lacks, or has with other content.
 fn differing<'a>(ours: &'a Index, theirs: &'a Index) -> impl Iterator<Item = &'a Path> {
-    ours.iter().filter(|(path, stamp)| theirs.get(*path) != Some(stamp)).map(|(path, _)| path.as_path())
+    let changed = ours.iter().filter(|(path, stamp)| theirs.get(*path) != Some(stamp));
+    changed.map(|(path, _)| path.as_path()).filter(|path| !path.as_os_str().is_empty())
 }
 
 fn write_index(file: &Path, name: &str, index: &Index) -> io::Result<()> {

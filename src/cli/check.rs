@@ -12,6 +12,7 @@ use crate::domain::definition::Kind;
 use crate::domain::mistake::{self, Mistake};
 use crate::domain::team::Actor;
 use crate::node::Setup;
+use crate::workspace::check_secrets;
 
 pub fn check(file: &Path, output: Output) -> Result<ExitCode> {
     let setup = match Setup::load(file, super::wiring::channels) {
@@ -26,6 +27,10 @@ pub fn check(file: &Path, output: Output) -> Result<ExitCode> {
         let why = fault.to_string();
         sections.mistake(why.split(['`', '.']).nth(1).unwrap_or_default(), why.clone())
     }));
+    // An agent whose definition is broken would seem to be missing.
+    if checked.mistakes.is_empty() {
+        checked.mistakes = check_secrets(&sections, &checked.team)?;
+    }
     checked.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
     if !checked.mistakes.is_empty() {
         return Ok(refuse(&checked.mistakes, &checked.warnings, output));

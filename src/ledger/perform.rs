@@ -270,7 +270,7 @@ impl Ledger {
         action.readings.is_outage = matches!(fault, Fault::Retry { .. } | Fault::Unknown(_));
         // A server's error is in its own words, like its results.
         if self.tools.is_learnt(&action.call.tool)
-            && matches!(fault, Fault::Refused(_))
+            && matches!(fault, Fault::Refused(_) | Fault::Partial(_))
             && action.sent_at.is_some()
         {
             let place = Place::new(

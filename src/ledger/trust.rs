@@ -95,6 +95,9 @@ impl Ledger {
                 _ => Some(author.account.to_string()),
             };
         }
+        if action.stranger.is_none() && !receipt.traces.is_empty() {
+            action.stranger = tx.stranger_behind(&receipt.traces).await?;
+        }
         action.result = Some(self.tools.cleaner().words_in(receipt.data));
         (action.authors, action.audience) = (receipt.authors, audience);
         Ok(())

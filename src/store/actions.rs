@@ -157,9 +157,16 @@ impl Tx {
 
     /// A stranger whose words were behind something that Steward itself wrote on these resources.
     pub async fn stranger_behind(&mut self, resources: &[String]) -> Result<Option<String>> {
-        // A thread that it opened or pushed to was no resource of that call, but the call's echo is there.
+        // A commit that it pushed, or a thread that it opened or pushed to, was no resource of that call. They are
+        // found by the push, by the call's result, and by its echo.
         let sql = "select tainted_by from action
-                   where tainted_by is not null and risk <> 'read' and resources && $1 and attempts > 0
+                   where tainted_by is not null and risk <> 'read' and risk <> 'sandbox' and attempts > 0
+                   and (resources && $1
+                        or resources && array(select split_part(unnest($1::text[]), '#', 1))
+                           and resources[1] || '#' || (result ->> 'number') = any($1))
+                   union all
+                   select tainted_by from push join action on action.id = push.action
+                   where tainted_by is not null and commit in (select split_part(unnest($1::text[]), '#', 2))
                    union all
                    select stranger from event where place in (select 'github:' || unnest($1::text[]))
                    and stranger is not null and key is not null and cause is not null limit 1";

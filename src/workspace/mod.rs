@@ -20,6 +20,7 @@ use steward_api::{Channel, Forge, Host, Tool};
 use self::command::RUN;
 pub use self::git::FORGE;
 pub use self::network::asks_to_disclose;
+pub use self::settings::check_secrets;
 use self::site::Site;
 pub use self::tools::{RESET, TROUBLE};
 use self::tools::{Verb, WorkspaceTool};

@@ -12,6 +12,10 @@ use serde::{Deserialize, Deserializer};
 use steward_api::{Secret, one_or_many};
 use steward_sandbox::{Backend, Destination, Limits};
 
+use crate::config::Sections;
+use crate::domain::definition::Kind;
+use crate::domain::mistake::{Mistake, unknown};
+use crate::domain::team::Team;
 use crate::domain::units::Span;
 use crate::domain::{workspace, written};
 
@@ -54,7 +58,7 @@ pub struct SecretSettings {
     #[serde(default, deserialize_with = "written::parsed")]
     pub header: Option<HeaderName>,
     /// With none, it is for every agent that may reach its host.
-    #[serde(default, deserialize_with = "written::names")]
+    #[serde(default, deserialize_with = "somebody")]
     pub agents: Vec<String>,
     #[serde(default, deserialize_with = "written::word")]
     pub tainted: Option<Waiver>,
@@ -67,6 +71,15 @@ pub enum Waiver {
 }
 
 impl Settings {
+    pub fn read(sections: &Sections) -> Result<Self, Mistake> {
+        #[derive(Deserialize)]
+        struct Configured {
+            #[serde(default)]
+            sandbox: Settings,
+        }
+        Ok(sections.parse::<Configured>()?.sandbox)
+    }
+
     /// In order of preference. One that is named has no stand-in.
     pub fn backends(&self, untrusted: bool) -> Vec<Backend> {
         match (self.untrusted_backend.filter(|_| untrusted).or(self.backend), untrusted) {
@@ -95,6 +108,29 @@ impl Settings {
     pub fn keep(&self, failed: bool) -> TimeDelta {
         let idle = self.keep_idle.map_or(TimeDelta::days(3), |span| span.0);
         if failed { self.keep_failed.map_or(TimeDelta::days(14), |span| span.0).max(idle) } else { idle }
+    }
+}
+
+/// A mistake for each name in a secret's `agents` that is no agent's.
+pub fn check_secrets(sections: &Sections, team: &Team) -> Result<Vec<Mistake>, Mistake> {
+    let agents = || team.all(Kind::Agent).map(|agent| agent.name.as_str());
+    let mut mistakes = Vec::new();
+    for (name, secret) in Settings::read(sections)?.secrets {
+        for stray in secret.agents.iter().filter(|named| !agents().any(|agent| agent == *named)) {
+            let why = format!("in `sandbox.secrets.{name}`, {}", unknown("agent", stray, agents()));
+            mistakes.push(sections.mistake("sandbox", why));
+        }
+    }
+    Ok(mistakes)
+}
+
+fn somebody<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
+    let names: Vec<String> = written::names(from)?;
+    match names.is_empty() {
+        true => {
+            Err(D::Error::custom("`agents` names nobody; leave it out to give the secret to every agent"))
+        }
+        false => Ok(names),
     }
 }
 

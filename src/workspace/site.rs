@@ -7,7 +7,6 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use serde::Deserialize;
 use steward_api::{Credential, Fault, Forge, Host};
 use steward_sandbox::{Backend, Environment, HOME, Mount, WORKSPACE};
 use tokio::sync::OnceCell;
@@ -41,15 +40,10 @@ pub struct Lock {
 
 impl Site {
     pub fn new(sections: &Sections, host: &mut Host, forge: Option<Arc<dyn Forge>>) -> Result<Self, Mistake> {
-        #[derive(Deserialize)]
-        struct Configured {
-            #[serde(default)]
-            sandbox: Settings,
-        }
         // A change to `data_dir` takes a restart.
         static DATA_DIR: OnceLock<PathBuf> = OnceLock::new();
 
-        let mut settings = sections.parse::<Configured>()?.sandbox;
+        let mut settings = Settings::read(sections)?;
         let wrong = |why: String| sections.mistake("sandbox", why);
         let absolute = |path: &Path| {
             std::path::absolute(Path::new(".").join(path))

@@ -18,6 +18,7 @@ use super::{Errand, RESET};
 use crate::domain::action::random_word;
 use crate::domain::artifact::Provenance;
 use crate::domain::id::ArtifactId;
+use crate::domain::text::cut;
 use crate::domain::workspace::{self, Choice, Contents, Workspace};
 use crate::store::{JobKind, Tx};
 
@@ -88,20 +89,28 @@ impl Visit {
     async fn restore(&mut self, copy: String) -> Result<()> {
         let (store, was) = (&self.errand.store, &self.workspace);
         let layers = store.begin("workspace.restore").await?.layers(&was.name).await?;
+        let mut left_out = String::new();
         for (seq, _) in layers {
             let layer = store.begin("workspace.restore").await?.layer(&was.name, seq).await?;
             let environment = self.environment.clone();
-            spawn_blocking(move || environment.restore(&layer))
+            left_out = spawn_blocking(move || environment.restore(&layer))
                 .await?
                 .context("its snapshot cannot be restored")?;
+        }
+        if !left_out.is_empty() {
+            left_out = format!(
+                " These folders count as build output or installed packages, and have only what git tracks: {}.",
+                cut(&left_out, 1000)
+            );
         }
         let lost = if was.unsaved { " What was changed after that is lost." } else { "" };
         self.notes.extend(match was.snapshot {
             Some(action) => Some(format!(
-                "The workspace was restored from a snapshot, as it was after {action}, without build output and \
-                 installed packages.{lost}"
+                "The workspace was restored from a snapshot, as it was after {action}.{lost}{left_out}"
             )),
-            None if was.expired => Some("The workspace had been idle, and was deleted. This is a new one.".into()),
+            None if was.expired => {
+                Some("The workspace had been idle, and was deleted. This is a new one.".into())
+            }
             None => was.unsaved.then(|| "The workspace was lost with its node. This is a new one.".into()),
         });
         let mut tx = self.resume("workspace.restored").await?;

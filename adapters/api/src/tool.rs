@@ -189,6 +189,9 @@ pub struct Receipt {
     pub authors: Vec<Author>,
     /// Who can see what `data` was taken from.
     pub audience: Audience,
+    /// The resources that `data` came from and that Steward may have written to, whoever the authors are. Only
+    /// the core knows whether a tainted task did. A commit is named like a branch.
+    pub traces: Vec<String>,
 }
 
 impl From<Value> for Receipt {

@@ -101,7 +101,7 @@ impl Tool for ReadHistory {
         } else if page.is_empty() && spot.guild().is_some() {
             data["note"] = json!("It is empty, or the bot lacks the Read Message History permission there.");
         }
-        Ok(Receipt { data, authors, audience: spot.audience(Audience::Team) })
+        Ok(Receipt { data, authors, audience: spot.audience(Audience::Team), traces: Vec::new() })
     }
 
     async fn observe(&self, _: &Call) -> Result<Seen, Fault> {

@@ -131,46 +131,56 @@ impl Remote<'_> {
     }
 }
 
+/// Who had a hand in some code, and where Steward may have had one.
+#[derive(Default)]
+pub struct Hands {
+    pub authors: Vec<Author>,
+    pub traces: Vec<String>,
+}
+
 impl GitHub {
     /// Who wrote what a pull request adds.
-    pub async fn authors_of_pull(&self, repo: &Repo, pull: &Value) -> Result<Vec<Author>, Fault> {
+    pub async fn hands_in_pull(&self, repo: &Repo, pull: &Value) -> Result<Hands, Fault> {
         let mut authors = vec![self.author(repo, &pull["user"]).await?];
         // A member can open a pull request from a fork that somebody else pushes to.
         if is_from_fork(pull) && pull["head"]["user"]["id"] != pull["user"]["id"] {
             authors.push(self.author(repo, &pull["head"]["user"]).await?);
         }
-        Ok(authors)
+        Ok(Hands { authors, traces: traces_of(repo, pull).collect() })
     }
 
     /// Who wrote what a commit holds, beyond those with write access. GitHub serves the commits of every
     /// fork under the repository's own name, so one that it cannot be traced to counts as a stranger's.
-    pub async fn authors_of(
-        &self,
-        repo: &Repo,
-        commit: &str,
-        name: Option<&Ref>,
-    ) -> Result<Vec<Author>, Fault> {
+    pub async fn hands_in(&self, repo: &Repo, commit: &str, name: Option<&Ref>) -> Result<Hands, Fault> {
         let remote = self.client.at(repo);
         if remote.is_on_branch(commit, &remote.default_branch().await?).await? {
-            return Ok(Vec::new());
+            return Ok(Hands::default());
         }
         let open = remote.list_while("/pulls?state=open&sort=updated&direction=desc", |_| false).await?.items;
-        // Anyone can open a pull request from a copy of a member's commit.
         let pulls = open.iter().filter(|pull| pull["head"]["sha"] == commit);
+        let mut traces = vec![repo.branch(commit)];
+        traces.extend(name.map(|name| repo.branch(name)));
+        traces.extend(pulls.clone().flat_map(|pull| traces_of(repo, pull)));
+        // Anyone can open a pull request from a copy of a member's commit.
         if let Some(pull) = pulls.min_by_key(|pull| is_from_fork(pull)) {
-            return self.authors_of_pull(repo, pull).await;
+            return Ok(Hands { traces, ..self.hands_in_pull(repo, pull).await? });
         }
         if let Some(name) = name
             && [remote.branch(name).await?, remote.tag(name).await?].contains(&Some(commit.into()))
         {
-            // The core knows whether a tainted task has pushed there.
-            return Ok(vec![self.me().await?.author()]);
+            return Ok(Hands { authors: Vec::new(), traces });
         }
         let account =
             Account { channel: CHANNEL.into(), id: "0".into(), name: format!("commit-{commit:.12}") };
         let why = "the commit is not on the default branch, nor the head of an open pull request".into();
-        Ok(vec![Author { account, standing: Standing::Unproven(why) }])
+        Ok(Hands { authors: vec![Author { account, standing: Standing::Unproven(why) }], traces })
     }
+}
+
+/// A pull request's head, and its branch if that is the repository's own.
+fn traces_of(repo: &Repo, pull: &Value) -> impl Iterator<Item = String> {
+    let branch = (!is_from_fork(pull)).then(|| text(&pull["head"]["ref"]));
+    [text(&pull["head"]["sha"])].into_iter().chain(branch).map(|name| repo.branch(name))
 }
 
 pub fn is_from_fork(pull: &Value) -> bool {

@@ -24,7 +24,7 @@ impl Forge for GitHub {
             return Ok(Source { reference, branch, base, authors: Vec::new(), audience });
         };
         let pull = remote.get(&format!("/pulls/{number}")).await?;
-        let authors = self.authors_of_pull(&repo, &pull).await?;
+        let authors = self.hands_in_pull(&repo, &pull).await?.authors;
         Ok(Source {
             reference: format!("refs/pull/{number}/head"),
             branch: (!is_from_fork(&pull)).then(|| text(&pull["head"]["ref"]).into()),

@@ -109,6 +109,7 @@ fn read(connection: &Connection, address: Address, limit: u16) -> Work<'_, Recei
         }
         let messages: Vec<_> = found.iter().map(|(_, item)| shown(item)).collect();
         Ok(Receipt {
+            traces: Vec::new(),
             data: json!({ "place": address.place(), "messages": messages }),
             authors: authors.into_values().collect(),
             audience: address.name.audience(if rooms.iter().any(is_open) {

@@ -53,6 +53,7 @@ impl Tool for Remote {
         self.call(&call.args, attempt).await.map_err(|fault| match fault {
             Fault::Retry { after, why } => Fault::Retry { after, why: told(why) },
             Fault::Unknown(why) if !is_last_try => Fault::Unknown(told(why)),
+            Fault::Partial(why) => Fault::Partial(told(why)),
             other => Fault::Refused(told(other.to_string())),
         })
     }
@@ -77,10 +78,13 @@ impl Remote {
         let mut data = result::data(result, &settings.secrets);
         if is_error && self.spec.risk > Risk::Read {
             let words = data["text"].as_str().map_or_else(|| data.to_string(), String::from);
-            return Err(Fault::Refused(format!(
-                "the tool reported an error: {}",
-                crate::clip(words.trim(), fault::LONGEST_QUOTE)
-            )));
+            let words = crate::clip(words.trim(), fault::LONGEST_QUOTE);
+            return Err(match self.spec.recovery {
+                Recovery::Safe => Fault::Refused(format!("the tool reported an error: {words}")),
+                _ => Fault::Partial(format!(
+                    "the tool may have done some of its work, and reported an error: {words}"
+                )),
+            });
         } else if is_error {
             // Like a page that is not found, it is an answer, and so has an author and an audience.
             data["is_error"] = true.into();
@@ -88,7 +92,7 @@ impl Remote {
         let account =
             Account { channel: CHANNEL.into(), id: settings.name.clone(), name: settings.name.clone() };
         let standing = if settings.trust == Trust::Member { Standing::Member } else { Standing::Outsider };
-        Ok(Receipt { data, authors: vec![Author { account, standing }], audience: Audience::Team })
+        Ok(Receipt { authors: vec![Author { account, standing }], audience: Audience::Team, ..data.into() })
     }
 
     async fn exchange(&self, connection: &Connection, args: &Value) -> Result<CallToolResult, Fault> {

@@ -81,8 +81,7 @@ impl Visit {
         self.notes.extend(Some(said).filter(|said| !said.is_empty()));
         let mut result = json!({ "branch": branch, "commit": commit_in(&exchange)?, "base": format!("origin/{}", source.base) });
         // A pull request does not get to write the rules that it is judged by.
-        let guide = ["cat-file", "blob", &format!("{BASE}:AGENTS.md")];
-        if let Ok(guide) = mirror.git(&guide).await {
+        if let Some(guide) = mirror.file(BASE, "AGENTS.md").await? {
             result["agents_md"] = cut(&visible(&guide), LONGEST_GUIDE).into();
         }
         Ok(result)

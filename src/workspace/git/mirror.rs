@@ -1,6 +1,7 @@
 //! Git outside the sandbox: a bare repository that only the runtime writes to, and that talks to the remote.
 
 use std::fs::File;
+use std::io::{Seek, Write};
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::Duration;
@@ -19,7 +20,8 @@ pub const BASE: &str = "refs/heads/base";
 pub const WORK: &str = "refs/heads/work";
 
 const LONGEST: Duration = Duration::from_secs(10 * 60);
-const MOST_OUTPUT: u64 = 1 << 20;
+/// More than any patch that is kept, so that one that is cut short here is not.
+const MOST_OUTPUT: u64 = 2 * super::LARGEST_PATCH;
 /// What it takes from the node's environment.
 const INHERITED: [&str; 8] = [
     "PATH",
@@ -83,6 +85,14 @@ impl Mirror {
     pub async fn unpack(&self, pack: File) -> Result<()> {
         let said = self.run(&["index-pack", "--strict", "--stdin"], pack.into(), &self.stop).await?;
         if said.ok { Ok(()) } else { bail!("its commits are not well formed: {}", said.err) }
+    }
+
+    /// The text of a file at a reference, if there is one. A link is followed, but not out of the repository.
+    pub async fn file(&self, reference: &str, path: &str) -> Result<Option<String>> {
+        let mut name = tempfile::tempfile_in(&self.dir)?;
+        writeln!(name, "{reference}:{path}").and_then(|()| name.rewind())?;
+        let args = ["cat-file", "--batch=%(objecttype)", "--follow-symlinks"];
+        Ok(self.run(&args, name.into(), &self.stop).await?.out.strip_prefix("blob\n").map(String::from))
     }
 
     pub async fn contains(&self, commit: &str, ancestor: &str) -> Result<bool> {

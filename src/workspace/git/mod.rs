@@ -4,6 +4,7 @@
 //! [`Mirror`] that no sandbox sees. In the sandbox it works on the agent's clone, hooks and all, with no token.
 
 mod checkout;
+mod excerpt;
 mod mirror;
 mod names;
 mod push;

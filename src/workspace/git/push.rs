@@ -9,15 +9,19 @@ use serde_json::{Value, json};
 use steward_api::{Attempt, Fault, Inverse, Preview, Seen};
 use tokio_util::sync::CancellationToken;
 
+use super::excerpt::excerpt;
 use super::mirror::{BASE, Mirror, WORK};
 use super::names::{Branch, Repo};
-use super::{commit_in, forge};
+use super::{LARGEST_PATCH, commit_in, forge};
 use crate::domain::text::{block, code, cut, revealed};
 use crate::workspace::Errand;
 use crate::workspace::files::Within;
 use crate::workspace::site::Site;
 use crate::workspace::visit::Visit;
 
+/// How much a request shows of the commits' subjects, of the list of files, and of the diff.
+const LONGEST_LOG: usize = 2000;
+const LONGEST_LIST: usize = 12_000;
 const LONGEST_DIFF: usize = 6000;
 
 /// Packs the latest commit, less what the remote is known to have.
@@ -63,12 +67,27 @@ impl Visit {
         let (from, new) = tip.as_deref().map_or((BASE, "the new branch "), |tip| (tip, ""));
         let (commits, changes) = (format!("{from}..{commit}"), format!("{from}...{commit}"));
         let log = mirror.git(&["log", "--max-count=20", "--format=%h %s", &commits]).await?;
-        let diff = mirror.git(&["diff", "--stat=100", "--stat-count=40", "--patch", &changes]).await?;
+        let total = mirror.git(&["diff", "--shortstat", &changes]).await?;
+        let files = mirror.git(&["diff", "--numstat", &changes]).await?;
+        let patch = mirror.git(&["diff", &changes]).await?;
+        let files: Vec<_> = files.lines().map(listed).collect();
+        let (list, diff) = (cut(&files.join("\n"), LONGEST_LIST), excerpt(&patch, LONGEST_DIFF));
+        let warning = if diff == patch {
+            String::new()
+        } else if patch.len() as u64 > LARGEST_PATCH {
+            "**The diff below is cut.** The whole patch is too large to keep, and is only in the workspace.\n\n".into()
+        } else {
+            let whole =
+                self.keep(&format!("push-{commit:.12}.patch"), "text/x-diff", (patch + "\n").into()).await?;
+            format!(
+                "**The diff below is cut.** The whole patch is the artifact {whole}, which the agent can send you.\n\n"
+            )
+        };
         let text = format!(
-            "Push {commit:.12} to {new}{} of {}\n\n{}",
+            "Push {commit:.12} to {new}{} of {}\n\n{warning}{}",
             code(&args.branch.0),
             args.repo.0,
-            block(&revealed(&format!("{}\n\n{}", cut(&log, LONGEST_DIFF), cut(&diff, LONGEST_DIFF)))),
+            block(&revealed(&format!("{}\n{list}\n\n{}\n\n{diff}", total.trim(), cut(&log, LONGEST_LOG)))),
         );
         Ok(Preview { text, pin: Some(json!({ "commit": commit })) })
     }
@@ -139,6 +158,15 @@ impl Visit {
             }
         }
         Ok(Staged { commit, tip, remark })
+    }
+}
+
+/// A line of `--numstat`, as people read it.
+fn listed(line: &str) -> String {
+    match line.splitn(3, '\t').collect::<Vec<_>>()[..] {
+        ["-", "-", path] => format!("{path} (binary)"),
+        [added, removed, path] => format!("{path} (+{added} -{removed})"),
+        _ => line.into(),
     }
 }
 

@@ -57,7 +57,8 @@ async fn diffs_and_files_are_read_whole_and_name_whoever_wrote_them() {
     let read = async |verb, args| rig.perform(verb, args).await;
 
     let on_branch = read("read_file", json!({ "path": "/src/long.txt", "ref": "topic/x" })).await.unwrap();
-    assert_eq!((&on_branch.data["text"], authors(&on_branch)), (&json!(long), vec!["steward Own".into()]));
+    assert_eq!((&on_branch.data["text"], authors(&on_branch)), (&json!(long), vec![]));
+    assert_eq!(on_branch.traces, [&*head, "topic/x"].map(|name| format!("{}#{name}", rig.github.repo())));
     // Asked for by its id, it could be any fork's.
     let adrift = read("read_file", json!({ "path": "notes.txt", "ref": head[..8] })).await.unwrap();
     assert_eq!(authors(&adrift), ["commit- Unproven"]);

@@ -61,21 +61,25 @@ async fn a_call_that_takes_too_long_is_cancelled_and_in_doubt() {
 }
 
 #[tokio::test]
-async fn a_fault_quotes_only_a_server_that_is_trusted() {
+async fn a_tools_own_error_is_quoted_and_a_protocol_error_only_from_a_server_that_is_trusted() {
     let stage = Stage::start(Way::Http, Era::Newer, &["pay", "look"]);
     let trusted = Client::start(&format!("{}trust = 'member'", stage.keys)).await;
     let stranger = Client::start(&format!("{}tools.look.risk = 'read'", stage.keys)).await;
     let say = format!("Bad key {TOKEN}");
-    for (then, words, is_in_doubt) in [
-        ("fail", "Bad key [secret]", false),
-        ("refuse", "No such project", false),
-        ("break", "Disk on fire", true),
-    ] {
+    for (then, words, is_in_doubt) in [("refuse", "No such project", false), ("break", "Disk on fire", true)]
+    {
         let args = json!({ "then": then, "say": say });
         let fault = trusted.call("pay", args.clone()).await.unwrap_err();
         assert_eq!(matches!(fault, Fault::Unknown(_)), is_in_doubt, "{fault:?}");
         assert_has(&fault.to_string(), words);
         assert_lacks(&stranger.call("pay", args).await.unwrap_err().to_string(), words);
+    }
+    // A write that fails may have had effects, which matters unless it is safe to repeat.
+    let repeatable = Client::start(&format!("{}tools.pay.repeat = 'safe'", stage.keys)).await;
+    for (client, is_partial) in [(&trusted, true), (&stranger, true), (&repeatable, false)] {
+        let fault = client.call("pay", json!({ "then": "fail", "say": say })).await.unwrap_err();
+        assert_eq!(matches!(fault, Fault::Partial(_)), is_partial, "{fault:?}");
+        assert_has(&fault.to_string(), "reported an error: Bad key [secret]");
     }
     let answer = stranger.call("look", json!({ "then": "fail", "say": say })).await.unwrap();
     assert_eq!(answer.data, json!({ "is_error": true, "text": "Bad key [secret]" }));

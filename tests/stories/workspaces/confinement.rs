@@ -161,3 +161,20 @@ async fn mistakes_in_the_settings_are_named() {
         "dev.md:3: unknown value `agnet`; did you mean `agent`?",
     );
 }
+
+#[tokio::test]
+async fn archives_unpack_the_machines_java_starts_and_an_exit_code_is_only_that() {
+    let shop = Shop::started("[sandbox]\nbackend = 'bubblewrap'").await;
+    let turn = [
+        run("echo packed >a; tar cf a.tar --owner=1234 --group=1234 a; rm a; tar xf a.tar && cat a"),
+        run(
+            "set -e; if command -v keytool; then keytool -list -cacerts; fi; if command -v mvn; then mvn -v; fi",
+        ),
+        run("exit 153"),
+    ];
+    let [unpacked, java, exited] = shop.work(turn).await;
+    assert_eq!(output(&unpacked), "packed");
+    assert_has(&java, "succeeded");
+    assert_has(&exited, "153");
+    assert!(!exited.contains("of disk"), "{exited}");
+}

@@ -233,3 +233,65 @@ async fn a_task_that_has_read_something_private_asks_before_it_pushes_to_a_publi
     assert_has(&shop.chat("Fix it.").await, "has read something that not everyone there may see");
     assert_eq!(git.pushes(), 0);
 }
+
+#[tokio::test]
+async fn a_tainted_push_taints_whoever_reads_it_by_any_name_and_a_search_only_by_its_hits() {
+    let project = Project::start("allow: [git.push, github.*, http.get], tainted: ok").await;
+    let Project { shop, git, github } = &project;
+    let call = |tool, mut args: serde_json::Value| {
+        args["repo"] = github.repo().into();
+        (tool, args)
+    };
+    let open = |title: &str| call("github_open_issue", json!({ "title": title, "body": "As found." }));
+    shop.work([open("Harmless")]).await;
+    shop.work([shop.read_stranger()]).await;
+    shop.work(project.fix("dev/fix")).await;
+    shop.work([open("Dictated")]).await;
+    let is_tainting = async |read: Call| {
+        shop.chat("new").await;
+        let [result] = shop.work([read]).await;
+        assert_has(&result, "succeeded");
+        assert_lacks(&result, r#""results":[]"#);
+        shop.count("task where id = (select max(id) from task) and tainted_by = 'http:127.0.0.1'").await == 1
+    };
+    assert!(!is_tainting(call("github_search", json!({ "query": "Harmless" }))).await);
+    assert!(is_tainting(call("github_search", json!({ "query": "Dictated" }))).await);
+
+    git.git(&["tag", "copy", "dev/fix"]);
+    assert!(is_tainting(call("github_read_file", json!({ "path": "limit", "ref": "copy" }))).await);
+    // A member builds on it, and opens the pull request.
+    let head = github.commit("bob", "dev/fix", &[("theirs", b"")]).await;
+    let number = github.open_pull_from("bob", "dev/fix").await.number;
+    assert!(is_tainting(call("github_read_file", json!({ "path": "limit", "ref": head }))).await);
+    assert!(is_tainting(call("github_read_diff", json!({ "number": number }))).await);
+    assert!(!is_tainting(call("github_read_file", json!({ "path": "limit" }))).await);
+}
+
+#[tokio::test]
+async fn a_long_file_hides_no_other_from_the_approver_of_a_push() {
+    let project = Project::start("ask: git.push").await;
+    let Project { shop, git, .. } = &project;
+    let [checkout, change, commit, push] = project.fix("dev/fix");
+    shop.model.answers(calls(&[checkout, run("seq 9000 >a-long"), change, commit, push]));
+    let request = shop.chat("Fix it.").await;
+    for part in ["a-long (+9000 -0)", "limit (+1 -1)", "more bytes cut)", "-1\n+2", "The diff below is cut."]
+    {
+        assert_has(&request, part);
+    }
+    let whole = "select convert_from(content, 'utf8') from artifact join blob using (digest) where name like 'push-%'";
+    assert_has(&shop.column(whole).await.concat(), "+8999\n+9000\n");
+    shop.model.says("Done.");
+    shop.chat("approve A-1").await;
+    assert_eq!(git.pushes(), 1);
+}
+
+#[tokio::test]
+async fn rules_that_are_a_link_are_read_from_its_target() {
+    let project = Project::start("allow: git.push").await;
+    let Project { shop, git, .. } = &project;
+    let link = run("mv AGENTS.md RULES.md; ln -s RULES.md AGENTS.md");
+    shop.work([project.checkout(json!({ "branch": "link" })), link, commit(), project.push("link")]).await;
+    git.git(&["update-ref", "refs/heads/main", "refs/heads/link"]);
+    let [checkout] = shop.work([project.checkout(json!({}))]).await;
+    assert_eq!(data(&checkout)["agents_md"], "Run ./test.");
+}

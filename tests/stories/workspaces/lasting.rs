@@ -149,3 +149,21 @@ async fn an_idle_workspace_is_deleted_and_a_failed_one_is_kept_longer() {
     let [gone] = shop.work([read("notes")]).await;
     assert_has(&gone, "The workspace had been idle, and was deleted.");
 }
+
+#[tokio::test]
+async fn a_restore_loses_no_source_beside_or_among_what_tools_made_and_names_what_it_left_out() {
+    let shop = Shop::started("").await;
+    let project = "mkdir -p app/{lib,bin,cache,fixture} && cd app && git init -q
+                   touch lib/ours.py cache/{CACHEDIR.TAG,kept} && git add . && git commit -qm First
+                   echo edited >lib/ours.py; touch pyvenv.cfg new.py fixture/{.package-lock.json,case}";
+    let tools = "cd app; mkdir node_modules; touch {lib,bin,cache}/made node_modules/.package-lock.json";
+    shop.work([run(project), run(tools)]).await;
+    shop.kill().await;
+    shop.start_elsewhere().await;
+    let [restored] = shop.work([run("cd app; git status --short -uall")]).await;
+    assert_eq!(
+        output(&restored),
+        "M lib/ours.py\n?? fixture/.package-lock.json\n?? fixture/case\n?? new.py\n?? pyvenv.cfg"
+    );
+    assert_has(&restored, "only what git tracks: app/bin, app/cache, app/lib, app/node_modules.");
+}

@@ -113,9 +113,13 @@ fn write(path: &str, content: &str) -> Call {
     ("workspace_write", json!({ "path": path, "content": content }))
 }
 
-/// The data of a result.
+/// The data of a result, which a remark of the runtime's may follow.
 fn data(result: &str) -> Value {
-    serde_json::from_str(result.lines().last().unwrap()).unwrap_or_else(|_| panic!("no data in {result}"))
+    result
+        .lines()
+        .rev()
+        .find_map(|line| serde_json::from_str(line).ok())
+        .unwrap_or_else(|| panic!("no data in {result}"))
 }
 
 /// What a command that succeeded printed.

@@ -10,6 +10,7 @@ use serde_json::json;
 
 use super::{Shop, output, run};
 use crate::support::web::Web;
+use crate::support::world::{ran, steward};
 use crate::support::{assert_has, assert_lacks};
 
 fn host(web: &Web) -> String {
@@ -132,4 +133,20 @@ async fn a_secret_is_added_on_the_way_out_beneath_its_url_and_not_for_a_tainted_
     let head = heads.try_recv().unwrap();
     assert_lacks(&head, "authorization");
     assert_has(&head, "x-key: open-key");
+}
+
+#[tokio::test]
+async fn check_refuses_a_secret_that_is_for_nobody() {
+    let shop = Shop::new("").await;
+    let check = async |agents: &str| {
+        let secret = "[sandbox.secrets.npm]\nurl = 'https://npm.acme.example'\ntoken = 'canary-secret'";
+        shop.configure(&format!("{secret}\nagents = {agents}"));
+        ran(steward(shop.dir.path()).arg("check"), "").await
+    };
+    assert!(check("'dev'").await.ok);
+    for (agents, why) in [("['dev', 'devv']", "unknown agent `devv`"), ("[]", "`agents` names nobody")] {
+        let checked = check(agents).await;
+        assert!(!checked.ok);
+        assert_has(&checked.err, why);
+    }
 }

@@ -56,7 +56,7 @@ impl Outgoing<'_> {
         let to: Vec<_> = self.to.iter().map(Address::as_str).collect();
         let data = json!({ "message_id": self.id.header(&self.mailbox.address), "to": to });
         // It holds only what the caller wrote, so it narrows nobody's audience.
-        Ok(Receipt { data, authors: Vec::new(), audience: Audience::Public })
+        Ok(Receipt { data, audience: Audience::Public, ..Receipt::default() })
     }
 
     /// For a person to send, and so not marked as automatic.

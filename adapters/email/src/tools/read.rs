@@ -187,7 +187,8 @@ fn file(Attachment { name, media_type, content }: &Attachment, among: usize) -> 
 /// As with its event, a mail is for its sender's eyes. So what holds several senders' mail is for nobody's.
 fn receipt(data: Value, authors: Vec<Author>) -> Receipt {
     let each = authors.iter().map(|author| Audience::only([&author.account]));
-    Receipt { data, audience: each.reduce(|all, one| all.narrowed(&one)).unwrap_or(Audience::Team), authors }
+    let audience = each.reduce(|all, one| all.narrowed(&one)).unwrap_or(Audience::Team);
+    Receipt { authors, audience, ..data.into() }
 }
 
 struct Found {

@@ -8,6 +8,7 @@ use serde::Deserialize;
 use steward_api::{Attempt, Audience, Call, Fault, Receipt, Recovery, Risk};
 
 use super::Operation;
+use crate::commits::Hands;
 use crate::config::GitHub;
 use crate::events::Scanner;
 use crate::json::{text, trim};
@@ -37,10 +38,10 @@ impl Operation for ReadAlert {
         let mut data = github.client.at(&self.repo).get(&path).await?;
         trim(&mut data);
         // A finding quotes the code that it was made in.
-        let authors = match text(&data["most_recent_instance"]["commit_sha"]) {
-            "" => Vec::new(),
-            commit => github.authors_of(&self.repo, commit, None).await?,
+        let Hands { authors, traces } = match text(&data["most_recent_instance"]["commit_sha"]) {
+            "" => Hands::default(),
+            commit => github.hands_in(&self.repo, commit, None).await?,
         };
-        Ok(Receipt { data, authors, audience: Audience::Team })
+        Ok(Receipt { data, authors, audience: Audience::Team, traces })
     }
 }

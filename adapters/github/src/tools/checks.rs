@@ -12,7 +12,7 @@ use steward_api::{Attempt, Call, Fault, Preview, Receipt, Recovery, Risk, Seen};
 use super::excerpt::{Excerpt, MAX_BYTES, shortened};
 use super::pin::{self, Pin};
 use super::{Operation, check_title, quoted, require};
-use crate::commits::{Check, Checks};
+use crate::commits::{Check, Checks, Hands};
 use crate::config::GitHub;
 use crate::json::text;
 use crate::markdown::{self, code, unmarked};
@@ -92,7 +92,7 @@ impl Operation for ReadLog {
         let run = remote.get(&path).await?;
         // Whoever wrote the code chose what it prints.
         excerpt.credit(match self.number {
-            None => github.authors_of(&self.repo, text(&run["head_sha"]), None).await?,
+            None => github.hands_in(&self.repo, text(&run["head_sha"]), None).await?,
             Some(number) => {
                 let pull = remote.get(&format!("/pulls/{number}")).await?;
                 if pull["head"]["sha"] != run["head_sha"] {
@@ -101,11 +101,12 @@ impl Operation for ReadLog {
                         self.resource()?
                     )));
                 }
-                github.authors_of_pull(&self.repo, &pull).await?
+                github.hands_in_pull(&self.repo, &pull).await?
             }
         });
         let me = github.me().await?;
-        excerpt.credit(me.is_app(&run["app"]).then(|| me.author()).into_iter().collect());
+        let authors = Vec::from_iter(me.is_app(&run["app"]).then(|| me.author()));
+        excerpt.credit(Hands { authors, ..Hands::default() });
         let output = &run["output"];
         let mut data = json!({
             "name": run["name"], "head": run["head_sha"], "status": run["status"], "conclusion": run["conclusion"],

@@ -55,7 +55,7 @@ impl Operation for ReadDiff {
         let data = if let Some(number) = self.number {
             // The head is read first. If it moves meanwhile, a write to it is stale, which is the safe side.
             let pull = remote.get(&format!("/pulls/{number}")).await?;
-            excerpt.credit(github.authors_of_pull(&self.repo, &pull).await?);
+            excerpt.credit(github.hands_in_pull(&self.repo, &pull).await?);
             let files = remote.list(&format!("/pulls/{number}/files")).await?.items;
             if pull["changed_files"].as_u64().is_some_and(|count| count > files.len() as u64) {
                 excerpt.cut(format!("GitHub lists only {} of {} files", files.len(), pull["changed_files"]));

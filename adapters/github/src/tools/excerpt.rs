@@ -1,8 +1,9 @@
 //! Builds a read's receipt: bounded, open about what was cut, and naming everyone who is quoted.
 
 use serde_json::{Value, json};
-use steward_api::{Author, Fault, Receipt};
+use steward_api::{Fault, Receipt};
 
+use crate::commits::Hands;
 use crate::config::GitHub;
 use crate::json::{items, text};
 use crate::markdown::{clip, unmarked};
@@ -15,7 +16,7 @@ pub const MAX_BYTES: usize = 1_000_000;
 #[derive(Default)]
 pub struct Excerpt {
     quoted: Vec<Value>,
-    credited: Vec<Author>,
+    credited: Hands,
     cuts: Vec<String>,
 }
 
@@ -29,8 +30,13 @@ impl Excerpt {
         user["login"].as_str().unwrap_or("ghost").into()
     }
 
-    pub fn credit(&mut self, authors: Vec<Author>) {
-        self.credited.extend(authors);
+    pub fn credit(&mut self, hands: Hands) {
+        self.credited.authors.extend(hands.authors);
+        for trace in hands.traces {
+            if !self.credited.traces.contains(&trace) {
+                self.credited.traces.push(trace);
+            }
+        }
     }
 
     /// The commit of a ref, or of the default branch, from which something is going into the receipt.
@@ -45,7 +51,7 @@ impl Excerpt {
             return remote.commit(&format!("heads/{}", remote.default_branch().await?)).await;
         };
         let commit = remote.commit(given).await?;
-        self.credit(github.authors_of(repo, &commit, name).await?);
+        self.credit(github.hands_in(repo, &commit, name).await?);
         Ok(commit)
     }
 
@@ -82,10 +88,11 @@ impl Excerpt {
         for user in &self.quoted {
             authors.push(github.author(repo, user).await?);
         }
-        for author in self.credited {
+        for author in self.credited.authors {
             authors.extend((!authors.contains(&author)).then_some(author));
         }
-        Ok(Receipt { data, authors, audience: audience(&github.client.at(repo).get("").await?) })
+        let audience = audience(&github.client.at(repo).get("").await?);
+        Ok(Receipt { data, authors, audience, traces: self.credited.traces })
     }
 }
 

@@ -93,7 +93,7 @@ impl Operation for ReadPull {
         data["branch"] = pull["head"]["label"].clone();
         data["base"] = pull["base"]["ref"].clone();
         data["checks"] = listed(remote.checks(text(&pull["head"]["sha"])).await?, CHECKS, &mut excerpt);
-        excerpt.credit(github.authors_of_pull(&self.repo, &pull).await?);
+        excerpt.credit(github.hands_in_pull(&self.repo, &pull).await?);
         for (field, path, count) in [
             ("comments", format!("/issues/{}/comments", self.number), &pull["comments"]),
             ("reviews", format!("{path}/reviews"), &Value::Null),

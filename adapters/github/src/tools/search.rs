@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use steward_api::{Attempt, Call, Fault, Preview, Receipt, Recovery, Risk};
+use steward_api::{Attempt, Call, Fault, Preview, Receipt, Recovery, Risk, Standing};
 
 use super::excerpt::Excerpt;
 use super::{Operation, plain, require};
@@ -64,16 +64,20 @@ impl Operation for Search {
             format!("{owner}/{name}").parse().as_ref() == Ok(&self.repo)
         };
         let mut excerpt = Excerpt::default();
-        let mut results = Vec::new();
+        let (me, mut results, mut own) = (github.me().await?, Vec::new(), Vec::new());
         for hit in items(&found["items"]).iter().filter(here) {
             let mut result = excerpt.thread(hit, BODY_CHARS);
             result["is_pull_request"] = hit["pull_request"].is_object().into();
             results.push(result);
+            own.extend(me.is(&hit["user"]).then(|| self.repo.thread(&hit["number"])));
         }
         if results.len() == RESULTS && found["total_count"] != RESULTS || found["incomplete_results"] == true
         {
             excerpt.cut("there may be more results: narrow the query".into());
         }
-        excerpt.receipt(github, &self.repo, json!({ "results": results })).await
+        let mut receipt = excerpt.receipt(github, &self.repo, json!({ "results": results })).await?;
+        // Steward's own hits are judged by their threads, and not by all that it has written in the repository.
+        receipt.authors.retain(|author| author.standing != Standing::Own);
+        Ok(Receipt { traces: own, ..receipt })
     }
 }
