@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
+use steward_api::Audience;
 use steward_sandbox::{Mount, Outcome};
 
 use super::TROUBLE;
@@ -44,10 +45,11 @@ impl Visit {
         let network = self.network()?;
         let exposure = network.as_ref().map(|network| self.hosts().bring(&network.open));
         self.admit(&Contents::default(), exposure).await?;
-        let cache = self.cache().await?;
+        let (cache, audience) = self.cache().await?;
         let Outcome { ending, output, traffic } =
             self.run(&args.command, vec![cache], &CACHE_VARIABLES, network).await?;
-        let brought = self.hosts().bring(&traffic.reached);
+        // What a host sent earlier may have come from the cache, with no request.
+        let brought = self.hosts().bring(&traffic.reached).with(&Contents { audience, stranger: None });
         (self.workspace.contents, self.workspace.exposure) =
             (self.workspace.contents.clone().with(&brought), None);
         self.notes.extend(traffic.refused);
@@ -66,16 +68,16 @@ impl Visit {
 
     /// An agent has a cache for each audience, so that it carries nothing from a narrower to a wider one.
     /// Untrusted code gets a copy of its own.
-    async fn cache(&self) -> Result<Mount> {
+    async fn cache(&self) -> Result<(Mount, Audience)> {
         let exposure = self.workspace.exposure.clone().unwrap_or_default();
-        let audience = serde_json::to_vec(&exposure.with(&self.workspace.contents).audience)?;
-        let name =
-            format!("{}.{}", self.errand.action.call.actor, hex::encode(&Sha256::digest(audience)[..16]));
+        let audience = exposure.with(&self.workspace.contents).audience;
+        let digest = Sha256::digest(serde_json::to_vec(&audience)?);
+        let name = format!("{}.{}", self.errand.action.call.actor, hex::encode(&digest[..16]));
         let (shared, own) = (self.site.caches().join(name), self.environment.private("cache"));
         make_private(&shared)?;
         File::open(&shared)?.set_modified(SystemTime::now())?;
         if !self.is_untrusted() {
-            return Ok(Mount::writable(shared, CACHE));
+            return Ok((Mount::writable(shared, CACHE), audience));
         }
         if !own.exists() {
             fs::create_dir(&own)?;
@@ -85,7 +87,7 @@ impl Visit {
                 self.run("cp -Rp /run/cache/. /cache", mounts, &[], None).await?;
             }
         }
-        Ok(Mount::writable(own, CACHE))
+        Ok((Mount::writable(own, CACHE), audience))
     }
 }
 

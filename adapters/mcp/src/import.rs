@@ -28,7 +28,8 @@ struct Entry {
     headers: Option<BTreeMap<String, Value>>,
     #[serde(rename = "type")]
     kind: Option<String>,
-    disabled: bool,
+    disabled: Option<bool>,
+    enabled: Option<bool>,
 }
 
 pub struct Imported {
@@ -45,7 +46,8 @@ pub fn read(file: &Path) -> Result<Vec<(String, Imported)>, String> {
     let text = std::fs::read_to_string(file).map_err(|error| format!("cannot import {shown}: {error}"))?;
     let json: Value =
         serde_json::from_str(&strict(&text)).map_err(|error| format!("{shown} is not JSON: {error}"))?;
-    let is_server = |it: &Value| ["command", "url"].iter().any(|key| it[key].is_string());
+    let is_server =
+        |it: &Value| ["command", "url", "serverUrl", "httpUrl"].iter().any(|key| it[key].is_string());
     let bare = json.as_object().filter(|all| !all.is_empty() && all.values().all(is_server));
     let servers = LISTS.iter().find_map(|list| json.pointer(list)?.as_object()).or(bare);
     let servers = servers.ok_or_else(|| format!("{shown} has no `mcpServers` object"))?;
@@ -70,7 +72,7 @@ impl Entry {
             set.map(|(name, it)| (name, value(it))).collect()
         };
         Imported {
-            enabled: !self.disabled,
+            enabled: self.disabled != Some(true) && self.enabled != Some(false),
             is_sse: self.kind.is_some_and(|kind| kind.eq_ignore_ascii_case("sse")),
             has_env_file: self.env_file.is_some(),
             launch: Launch {

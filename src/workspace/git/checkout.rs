@@ -67,13 +67,14 @@ impl Visit {
             source.branch = Some(branch);
         }
         mirror.fetch(&format!("refs/heads/{}", source.base), BASE).await?;
-        mirror.fetch(&source.reference, WORK).await?;
+        let head = mirror.fetch(&source.reference, WORK).await?;
+        let unmerged = (!mirror.contains(BASE, &head).await?).then_some(head);
         let exchange = self.exchange()?;
         mirror
             .git(&["bundle", "create", "--quiet", &exchange.0.join("bundle").to_string_lossy(), BASE, WORK])
             .await?;
 
-        let contents = self.judge(&repo, &source).await?;
+        let contents = self.judge(&repo, &source, unmerged).await?;
         self.admit(&contents, None).await?;
         let branch = source.branch.unwrap_or_else(|| format!("pull/{}", number.map_or(0, u64::from)));
         let variables = [("repository", &*repo.0), ("base", &source.base), ("branch", &branch)];
@@ -88,11 +89,12 @@ impl Visit {
     }
 
     /// Who may see what is checked out, and the first stranger who had a hand in it.
-    async fn judge(&self, repo: &Repo, source: &Source) -> Result<Contents> {
+    async fn judge(&self, repo: &Repo, source: &Source, unmerged: Option<String>) -> Result<Contents> {
         let (trust, mut tx) = (&self.errand.trust, self.errand.store.begin("git.checkout").await?);
         tx.note_checkout(&repo.0, &source.audience).await?;
         let stated = trust.stated_audience(&Place::new(FORGE, &repo.0));
-        let mut stranger = None;
+        // A commit that a tainted task pushed may have been given another name since.
+        let mut stranger = tx.stranger_behind(unmerged.map(|it| repo.branch(&it)).as_slice()).await?;
         for branch in source.branch.iter().chain([&source.base]) {
             stranger = stranger.or(tx.stranger_behind_push(&repo.branch(branch)).await?);
         }

@@ -29,6 +29,7 @@ fn a_file_is_imported_as_people_have_it() {
             "github": { "type": "http", "url": "http://127.0.0.1:1/mcp?apiKey=key-in-query",
                 "headers": { "Authorization": "Bearer key-in-header", "X-Region": "europe-west" } },
             "off": { "command": "x", "disabled": true },
+            "also-off": { "command": "x", "enabled": false, "disabled": null },
             "legacy": { "type": "sse", "serverUrl": "http://127.0.0.1:1/sse" },
         }}"#;
     let toml = format!("{IMPORT}[mcp.hub]\nfrom = 'github'\n[mcp.legacy]\nenabled = false");
@@ -40,9 +41,11 @@ fn a_file_is_imported_as_people_have_it() {
         ["key-in-query", "key-in-header", "key-in-args", "key-in-env", "key-in-url", missing]
     );
 
-    for json in
-        [r#"{ "servers": { "a": { "command": "a" } }, "inputs": [] }"#, r#"{ "A": { "command": "a" } }"#]
-    {
+    for json in [
+        r#"{ "servers": { "a": { "command": "a" } }, "inputs": [] }"#,
+        r#"{ "A": { "command": "a" } }"#,
+        r#"{ "a": { "serverUrl": "http://127.0.0.1:1/" } }"#,
+    ] {
         assert_eq!(read(IMPORT, json).unwrap().0, ["a"]);
     }
 }

@@ -259,6 +259,9 @@ async fn a_tainted_push_taints_whoever_reads_it_by_any_name_and_a_search_only_by
 
     git.git(&["tag", "copy", "dev/fix"]);
     assert!(is_tainting(call("github_read_file", json!({ "path": "limit", "ref": "copy" }))).await);
+    git.git(&["branch", "renamed", "dev/fix"]);
+    assert!(is_tainting(project.checkout(json!({ "branch": "renamed" }))).await);
+    assert!(!is_tainting(project.checkout(json!({}))).await);
     // A member builds on it, and opens the pull request.
     let head = github.commit("bob", "dev/fix", &[("theirs", b"")]).await;
     let number = github.open_pull_from("bob", "dev/fix").await.number;

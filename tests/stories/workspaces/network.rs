@@ -150,3 +150,23 @@ async fn check_refuses_a_secret_that_is_for_nobody() {
         assert_has(&checked.err, why);
     }
 }
+
+#[tokio::test]
+async fn what_a_private_host_sent_is_as_private_from_the_cache() {
+    let shop = Shop::new("").await;
+    let host = host(&shop.web);
+    shop.configure(&format!(
+        "[sandbox]\nbackend = 'bubblewrap'\nallow = '{host}'\n\
+         [places]\n'http:http://{host}' = 'team'"
+    ));
+    let settings = std::fs::read_to_string(shop.path("steward.toml")).unwrap();
+    std::fs::write(shop.path("steward.toml"), format!("trusted = 'http:127.0.0.1'\n{settings}")).unwrap();
+    shop.start().await;
+    shop.work([run(&format!("curl -s {} >/cache/package", shop.web.url("/say?internal")))]).await;
+
+    shop.chat("new").await;
+    let [cached] = shop.work([run("cat /cache/package")]).await;
+    assert_eq!(output(&cached), "internal");
+    assert_eq!(shop.count(r#"workspace where contents ->> 'audience' = 'team'"#).await, 2);
+    assert_eq!(shop.count(r#"artifact where audience <> '"team"'"#).await, 0);
+}

@@ -126,7 +126,7 @@ fn what_the_starter_agents_may_do() {
         github.create_release acme/api                            release?release-approver
         github.dispatch_workflow acme/api                         sre?release-approver
         person.ask product-owner                                  product
-        person.ask tech-lead                                      architect developer! sre
+        person.ask tech-lead                                      architect developer sre
         person.assign security-reviewer                           security
         email.draft main/drafts                                   inbox
         email.reply a@acme.example                                inbox?operator
