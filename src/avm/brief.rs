@@ -1,6 +1,9 @@
 //! Tells a step its situation and what is remembered. This is the one way that memory reaches a prompt.
 
+use std::collections::HashSet;
+
 use anyhow::Result;
+use chrono::{DateTime, Utc};
 
 use super::{Errand, Work};
 use crate::domain::briefing::{self, Situation};
@@ -18,6 +21,9 @@ const CANDIDATES: usize = 24;
 const LONGEST_QUERY: usize = 2000;
 /// An entry's end costs every task that has seen it its own earlier words, so an old episode is not worth that.
 const NEAR_ITS_END: f32 = 0.8;
+
+/// The entries that there is room for, each with its text, and the ids of the rest.
+type Fitting = (Vec<(Recalled, String)>, Vec<MemoryId>);
 
 impl Work<'_> {
     /// Reserves the vector of what has just come in, if there is anything to recall with it.
@@ -64,7 +70,7 @@ impl Work<'_> {
         outdated.retain(|it| wanted.iter().any(|new| Some(new.memory.id) == it.successor));
 
         let searched = self.searched().await?;
-        wanted.extend(memory.shown(&mut self.tx, &reader, searched).await?);
+        let mut searched = memory.shown(&mut self.tx, &reader, searched).await?;
         if !unbriefed.is_empty() {
             parts.push(self.situation().await?.text());
             let text = self.query(&Vec::from_iter(unbriefed.iter().map(|(_, event)| *event))).await?;
@@ -73,33 +79,37 @@ impl Work<'_> {
             found.retain(|it| self.is_worth_recalling(&it.memory));
             wanted.extend(found.into_iter().take(self.bearings.reins.most_recalled));
         }
-        let rivals =
-            self.tx.memories(&Vec::from_iter(wanted.iter().flat_map(|it| it.conflicts.clone()))).await?;
+        let rivals = searched.iter().chain(&wanted).flat_map(|it| it.conflicts.clone());
+        let rivals = self.tx.memories(&Vec::from_iter(rivals)).await?;
         wanted.extend(memory.shown(&mut self.tx, &reader, rivals).await?);
 
-        let mut room = self.window.memory();
-        let fitting = wanted.into_iter().filter(|it| !in_view.contains(&it.memory.id)).map_while(|it| {
-            let text = within(&briefing::entry(&it, self.tx.now), self.window.memory() / 2);
-            room = room.checked_sub(tokens(&text))?;
-            Some((it, text))
-        });
-        let fitting: Vec<_> = fitting.collect();
+        let (now, room, piece) = (self.tx.now, self.window.memory(), self.window.piece());
+        let (mut pinned, unpinned) = self.pinned(&reader).await?;
+        pinned.retain(|(it, _)| !in_view.contains(&it.memory.id));
+        wanted.retain(|it| !in_view.contains(&it.memory.id));
+        // A long entry that is in view may have been cut short there.
+        searched
+            .retain(|it| !in_view.contains(&it.memory.id) || tokens(&briefing::entry(it, now)) > room / 2);
+        let (found, unshown) = fitting(searched, now, piece, piece);
         let (mut memories, mut entries) = (Vec::<MemoryId>::new(), Vec::new());
-        for (recalled, text) in self.pinned(&reader).await?.into_iter().chain(fitting) {
-            if !in_view.contains(&recalled.memory.id) && !memories.contains(&recalled.memory.id) {
+        for (recalled, text) in pinned.into_iter().chain(found).chain(fitting(wanted, now, room, room / 2).0)
+        {
+            if !memories.contains(&recalled.memory.id) {
                 self.learn(&recalled.memory.source);
                 memories.push(recalled.memory.id);
                 entries.push(text);
             }
         }
         parts.extend(outdated.iter().map(|it| briefing::replaced(it.id)).chain(briefing::recalled(&entries)));
+        parts.extend(briefing::left_out("Found", &unshown));
         let (reins, shown) = (&self.bearings.reins, Prompt::of(&self.history));
         let orders = reins
             .hidden
             .values()
             .chain(&reins.instructions)
             .map(|it| it.split_whitespace().collect::<Vec<_>>().join(" "));
-        parts.extend(orders.filter(|order| !shown.has_aside(order)));
+        let lasting = briefing::left_out("Pinned", &unpinned).into_iter().chain(orders);
+        parts.extend(lasting.filter(|line| !shown.has_aside(line)));
         if parts.is_empty() {
             return Ok(());
         }
@@ -108,17 +118,11 @@ impl Work<'_> {
         self.append(Entry::Briefing { before, text: parts.join("\n"), memories }).await
     }
 
-    /// As many as there is room for, each with its text. What people pinned comes first.
-    pub(super) async fn pinned(&mut self, reader: &Reader) -> Result<Vec<(Recalled, String)>> {
+    /// What people pinned comes first. None is cut short.
+    pub(super) async fn pinned(&mut self, reader: &Reader) -> Result<Fitting> {
         let pinned = self.ledger.memory.pinned(&mut self.tx, reader).await?;
-        let (pinned, mut room) =
-            (self.ledger.memory.shown(&mut self.tx, reader, pinned).await?, self.window.memory());
-        let fitting = pinned.into_iter().filter_map(|it| {
-            let text = briefing::entry(&it, self.tx.now);
-            room = room.checked_sub(tokens(&text))?;
-            Some((it, text))
-        });
-        Ok(fitting.collect())
+        let pinned = self.ledger.memory.shown(&mut self.tx, reader, pinned).await?;
+        Ok(fitting(pinned, self.tx.now, self.window.memory(), usize::MAX))
     }
 
     /// A task's own episodes tell it nothing that its history does not.
@@ -178,4 +182,20 @@ impl Work<'_> {
             since: self.tx.missed_by(&self.task).await?,
         })
     }
+}
+
+/// Shares out `room` in order, with at most `each` tokens for one entry.
+fn fitting(entries: Vec<Recalled>, now: DateTime<Utc>, mut room: usize, each: usize) -> Fitting {
+    let (mut shown, mut rest, mut met) = (Vec::new(), Vec::new(), HashSet::new());
+    for entry in entries.into_iter().filter(|it| met.insert(it.memory.id)) {
+        let text = within(&briefing::entry(&entry, now), each);
+        match room.checked_sub(tokens(&text).min(each)) {
+            Some(left) => {
+                room = left;
+                shown.push((entry, text));
+            }
+            None => rest.push(entry.memory.id),
+        }
+    }
+    (shown, rest)
 }

@@ -22,7 +22,7 @@ impl Work<'_> {
             return Ok(None);
         }
         let reader = self.reader().await?;
-        let pinned = self.pinned(&reader).await?.iter().map(|(_, text)| tokens(text)).sum();
+        let pinned = self.pinned(&reader).await?.0.iter().map(|(_, text)| tokens(text)).sum();
         Ok(Prompt::of(&self.history).cut(window, pinned, has_overflowed, end))
     }
 

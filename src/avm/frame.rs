@@ -3,13 +3,15 @@
 use anyhow::Result;
 
 use super::Work;
+use crate::domain::action::ActionState;
 use crate::domain::command::Command;
 use crate::domain::context::{Prompt, tokens};
 use crate::domain::history::{Cleared, Entry, Offer, Past, Stretch};
-use crate::domain::memory::{Memory, State, plan_of};
+use crate::domain::memory::{Memory, plan_of};
 use crate::domain::task::TaskState;
 use crate::domain::text::brief;
 use crate::domain::{briefing, prompt};
+use crate::memory::EndedBy;
 
 /// Past this many, models choose among tools badly.
 const MOST_TOOLS: usize = 48;
@@ -26,13 +28,19 @@ const AT_HAND: [&str; 10] = [
     "skill_load",
     "action_list",
 ];
+const HANDED_BACK: &str = "its request may repeat memory that no longer holds, so it has to be asked anew";
 
 impl Work<'_> {
-    /// Starts a new stretch if anything that the present one rests on has changed.
+    /// Starts a new stretch if anything that the present one rests on has changed. It may end the wake-up.
     pub(super) async fn frame(&mut self) -> Result<()> {
         let mut past = self.history.past();
         let lapsed = self.lapsed().await?;
         if !lapsed.is_empty() {
+            // Its request is a model's words too, and it cannot go on without that.
+            let served = self.tx.actions(self.task.serves.as_slice()).await?;
+            if served.iter().any(|action| action.state == ActionState::Pending) {
+                return self.rest(TaskState::Paused, HANDED_BACK.into()).await;
+            }
             past = self.clear(past, &lapsed).await?;
         }
         let is_pause = |entry: &Entry| matches!(entry, Entry::Rest { state: TaskState::Paused, .. });
@@ -145,14 +153,15 @@ impl Work<'_> {
     /// Any of the model's own words may repeat those entries, and so may what was made from its words. So only
     /// messages from outside are still shown, without those that the entries came from.
     async fn clear(&mut self, past: Past, lapsed: &[Memory]) -> Result<Past> {
-        let sources: Vec<_> =
-            lapsed.iter().filter(|it| it.pattern.is_none()).filter_map(|it| it.source.event).collect();
-        for text in self.tx.events(&sources).await?.into_iter().filter_map(|event| event.text) {
-            self.task.requirements.retain(|asked| *asked != briefing::requirement(&text));
-        }
+        let told = lapsed.iter().filter(|it| it.pattern.is_none() && it.teller.is_some());
+        let mut sources: Vec<_> = told.filter_map(|it| it.source.event).collect();
         let shown: Vec<_> = self.history.entries.iter().filter_map(Entry::event).collect();
         let present: Vec<_> = self.history.wakeup().filter_map(Entry::event).collect();
         let mut events = self.tx.events(&shown).await?;
+        sources.extend(events.iter().filter(|event| event.kind == "task.delegated").map(|event| event.id));
+        for text in self.tx.events(&sources).await?.into_iter().filter_map(|event| event.text) {
+            self.task.requirements.retain(|asked| *asked != briefing::requirement(&text));
+        }
         events.retain(|event| {
             let is_outsides = event.cause.is_none() && !event.kind.starts_with("task.");
             let is_request =
@@ -162,7 +171,7 @@ impl Work<'_> {
         });
 
         let plan = self.tx.memories_about(&plan_of(self.task.id)).await?;
-        self.ledger.memory.end(&mut self.tx, plan, State::Expired).await?;
+        self.ledger.memory.end(&mut self.tx, plan, EndedBy::Time).await?;
         let mut own = self.tx.sights(self.task.id).await?;
         own.retain(|it| {
             it.source.task == Some(self.task.id)

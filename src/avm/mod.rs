@@ -259,6 +259,9 @@ impl<'a> Work<'a> {
         }
         self.steer().await?;
         self.frame().await?;
+        if self.task.state != TaskState::Working {
+            return Ok(None);
+        }
         if let Some(errand) = self.embedding().await? {
             return Ok(Some(errand));
         }
@@ -269,7 +272,7 @@ impl<'a> Work<'a> {
                 None => return self.compact(cut, None).await.map(|()| None),
             }
         }
-        if self.history.has_overflowed() {
+        if self.history.has_overflowed() || Prompt::of(&self.history).is_far_over(self.window) {
             let detail =
                 "Even its definition, tools and plan are too much. Use a model with a larger `window`.";
             return self.pause(Setback::TooLong.to_string(), Some(detail)).await.map(|()| None);

@@ -64,15 +64,17 @@ pub async fn import(config: &Path, file: &str, output: Output) -> Result<ExitCod
         tx.commit().await?;
         ledger.store.ring_others().await?;
 
-        let Imported { imported, unchanged, ended } = count;
+        let Imported { imported, replaced, unchanged, ended, warnings } = count;
+        warnings.iter().take(10).for_each(|warning| eprintln!("warning: {warning}"));
         let mut text = format!("Imported {imported} entries, as {}.", event.id);
+        text.extend((replaced > 0).then(|| format!(" They replace {replaced} earlier ones.")));
         text.extend((unchanged > 0).then(|| format!(" {unchanged} were here already.")));
         text.extend(
             (ended > 0).then(|| format!(" {ended} had expired or been forgotten, and were left out.")),
         );
         Ok(output.print(
             &text,
-            &json!({ "source": event.id, "imported": imported, "unchanged": unchanged, "ended": ended }),
+            &json!({ "source": event.id, "imported": imported, "replaced": replaced, "unchanged": unchanged, "ended": ended }),
         ))
     })
     .await

@@ -2,6 +2,7 @@
 
 use chrono::{DateTime, Utc};
 use chrono_tz::Tz;
+use reqwest::Url;
 
 use super::action::{Action, ActionState, Progress};
 use super::context::{fitted, tokens};
@@ -64,6 +65,30 @@ pub fn replaced(memory: MemoryId) -> String {
     format!("{memory} no longer holds: it has been replaced.")
 }
 
+/// Names the entries that there was no room for, such as those that are `Pinned`.
+pub fn left_out(which: &str, ids: &[MemoryId]) -> Option<String> {
+    let how = "memory_search shows one by its id";
+    (!ids.is_empty())
+        .then(|| format!("{which}, but left out for lack of room: {}. {how}.", wording::ids(ids)))
+}
+
+/// Names standing instructions by their first words, in about so many tokens.
+fn instructions_left_out(instructions: &[String], most: usize) -> Option<String> {
+    let start = |text: &String| {
+        format!("> {}…", text.chars().filter(|c| !"\n>".contains(*c)).take(40).collect::<String>().trim())
+    };
+    let starts = fitted(&Vec::from_iter(instructions.iter().map(start)), most, most);
+    (!instructions.is_empty()).then(|| {
+        format!(
+            "\n{} earlier instructions are left out for lack of room. Say so, and ask for any that may matter. \
+             The latest {} of them start:\n{}",
+            instructions.len(),
+            starts.len(),
+            starts.join("\n")
+        )
+    })
+}
+
 pub fn requirement(asked: &str) -> String {
     cut(asked, LONGEST_REQUIREMENT)
 }
@@ -85,7 +110,7 @@ pub fn require(requirements: &mut Vec<String>, asked: &str) {
 }
 
 /// Whether it reads as meant for more than the next answer.
-fn is_standing(text: &str) -> bool {
+pub fn is_standing(text: &str) -> bool {
     const SIGNS: [&str; 30] = [
         "always",
         "never",
@@ -157,10 +182,10 @@ impl Carried<'_> {
         let mut text =
             String::from("Earlier messages were left out. The runtime carries this over from its records.");
         let room = most.max(at_worst);
-        text.extend(section(
-            "People's standing instructions, oldest first:",
-            fitted(&standing, room * 2 / 5, 40),
-        ));
+        let kept = fitted(&standing, room * 2 / 5, 40);
+        let left_out = instructions_left_out(&standing[..standing.len() - kept.len()], room / 8);
+        text.extend(section("People's standing instructions, oldest first:", kept));
+        text.extend(left_out);
         text.extend(section("Their first and latest requests:", fitted(&asked, room / 5, 20)));
         text.extend(section("Your plan:", fitted(&plan, room / 4, 0)));
         text.extend(section("Still open or in doubt. Do not call these again:", fitted(&open, room / 4, 20)));
@@ -175,7 +200,8 @@ impl Carried<'_> {
     }
 }
 
-/// One call and how it stands. Its arguments are a model's words, so those from before a clearing are left out.
+/// One call and how it stands. Its arguments are a model's words, so those from before a clearing are left out,
+/// and so is all of a URL but its host.
 pub fn effect(action: &Action, cleared_at: Option<DateTime<Utc>>) -> String {
     let args = Some(&action.call.args).filter(|_| cleared_at.is_none_or(|at| action.created_at > at));
     let what = match args {
@@ -185,7 +211,11 @@ pub fn effect(action: &Action, cleared_at: Option<DateTime<Utc>>) -> String {
         None => String::new(),
     };
     let on = action.call.resources.iter().filter(|resource| !what.contains(*resource));
-    let on: String = on.map(|resource| format!(" on {}", brief(resource))).collect();
+    let named = |resource: &str| {
+        let url = Url::parse(resource).ok().filter(|_| args.is_none());
+        brief(url.as_ref().and_then(Url::host_str).unwrap_or(resource))
+    };
+    let on: String = on.map(|resource| format!(" on {}", named(resource))).collect();
     let what = if what.is_empty() { &action.call.tool } else { &what };
     format!("- {} {}: {what}{on}", action.id, wording::standing(action))
 }

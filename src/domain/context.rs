@@ -151,6 +151,11 @@ impl<'a> Prompt<'a> {
         self.used(window) as f64 / window.0 as f64
     }
 
+    /// Whether it is too long for the window even if the estimate is as high as it is for prose.
+    pub fn is_far_over(&self, window: Window) -> bool {
+        self.tokens() * 3 > window.0 * 4
+    }
+
     /// Where to cut, if there is anything to cut. `pinned` is what will be shown again after it.
     pub fn cut(&self, window: Window, pinned: usize, has_overflowed: bool, end: usize) -> Option<Cut> {
         let (used, estimate, fixed) = (self.used(window), self.tokens(), self.fixed_tokens());

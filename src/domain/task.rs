@@ -5,6 +5,7 @@ use serde::Serialize;
 use steward_api::{Audience, Place};
 
 use super::budget::Budget;
+use super::event::TERMINAL;
 use super::id::{ActionId, EventId, TaskId};
 use super::interest::Priority;
 use super::vitals::Vitals;
@@ -87,6 +88,16 @@ impl Task {
     pub fn absorb(&mut self, audience: &Audience, stranger: Option<String>) {
         self.audience = self.audience.narrowed(audience);
         self.tainted_by = self.tainted_by.take().or(stranger);
+    }
+
+    /// Whether what was said in it may be shown to these readers of a place.
+    pub fn may_be_shown(&self, place: &Place, readers: &Audience) -> bool {
+        !self.is_kept_from(place) && self.audience.includes(readers)
+    }
+
+    /// What is said at the terminal is the operator's alone, though it narrows no audience.
+    pub fn is_kept_from(&self, place: &Place) -> bool {
+        self.place.channel() == TERMINAL && place.channel() != TERMINAL
     }
 
     pub fn is_active(&self) -> bool {

@@ -91,7 +91,7 @@ impl FromStr for When {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        if let Ok(time) = DateTime::parse_from_rfc3339(text.trim()) {
+        if let Ok(time) = text.trim().parse::<DateTime<chrono::FixedOffset>>() {
             return Ok(Self(Form::Exactly(Timing::Once(time.to_utc()))));
         }
         let lower = text.to_lowercase();

@@ -137,7 +137,9 @@ impl Intake {
         let is_read = CHANNELS.contains(&event.place.channel());
         let readers = if is_read { event.audience.clone() } else { Audience::Team };
         let shown = |task: &Task| {
-            task.place != event.place && task.tainted_by.is_none() && task.audience.includes(&readers)
+            task.place != event.place
+                && task.tainted_by.is_none()
+                && task.may_be_shown(&event.place, &readers)
         };
         let tasks = tx.recent_tasks(agent, RECENT_TASKS as i64 * 4).await?;
         let mut recent = Vec::new();

@@ -138,13 +138,17 @@ impl Ledger {
                 })
             }
         };
-        if let Ok(Brief { from: Some(earlier), .. }) = &brief
-            && !tx
-                .task(*earlier)
-                .await?
-                .is_some_and(|task| task.agent == parent.agent || task.ancestors.contains(&root))
-        {
-            return Ok(Err(format!("{earlier} is not a task of yours")));
+        if let Ok(Brief { from: Some(id), .. }) = &brief {
+            let is_own = |task: &Task| task.agent == parent.agent || task.ancestors.contains(&root);
+            let Some(earlier) = tx.task(*id).await?.filter(is_own) else {
+                return Ok(Err(format!("{id} is not a task of yours")));
+            };
+            let readers = self.reader_of(tx, parent).await?.audiences;
+            if earlier.place != parent.place
+                && !readers.iter().all(|it| earlier.may_be_shown(&parent.place, it))
+            {
+                return Ok(Err(format!("not everyone here may see {id}")));
+            }
         }
         Ok(brief)
     }

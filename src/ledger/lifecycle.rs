@@ -130,7 +130,7 @@ impl Ledger {
             Some(id) => match tx
                 .task(id)
                 .await?
-                .filter(|task| task.audience.includes(audience) || task.place == *place)
+                .filter(|task| task.may_be_shown(place, audience) || task.place == *place)
             {
                 Some(task) => Some(task),
                 None => return Ok(Err(format!("There is no {id} that can be followed up here."))),

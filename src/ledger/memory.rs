@@ -8,24 +8,20 @@ use steward_api::{Audience, Risk};
 
 use super::Ledger;
 use super::commands::Concern;
-use crate::domain::action::{Action, Done, Verification};
+use crate::domain::action::{Action, Done};
 use crate::domain::artifact::Provenance;
 use crate::domain::command::{Belief, Command, Selection};
 use crate::domain::event::TERMINAL;
-use crate::domain::id::{MemoryId, TaskId};
-use crate::domain::memory::terms::distinct;
-use crate::domain::memory::{Basis, Memory, Reader, SHARED, State, TEAM, basis, subject};
+use crate::domain::id::MemoryId;
+use crate::domain::memory::{
+    Basis, LONGEST_BELIEF, MOST_PINNED, Memory, Reader, SHARED, State, TEAM, own_id, projects, subject,
+};
 use crate::domain::mistake::unknown;
 use crate::domain::team::Team;
 use crate::domain::text::code;
 use crate::domain::{gate, when, wording};
-use crate::memory::{Believed, heard_in};
+use crate::memory::{Believed, EndedBy, heard_in, trace};
 use crate::store::{Origins, Tx};
-
-const LONGEST: usize = 4000;
-const MOST_PINNED: usize = 50;
-/// How far back a model's claim is looked for.
-const MOST_MESSAGES: i64 = 50;
 
 /// Settles whose a belief is to be. A person's is the team's if they may change that memory, and else their own.
 pub(super) async fn placed(tx: &mut Tx, command: &Command, actor: &str) -> Result<Command> {
@@ -49,15 +45,20 @@ pub(super) async fn placed(tx: &mut Tx, command: &Command, actor: &str) -> Resul
     Ok(if scope.starts_with(SHARED) { Command::Share(belief) } else { Command::Remember(belief) })
 }
 
-/// The scopes that a command changes. What a person said or answers for is their own to confirm or forget.
+/// The scopes that a command changes. What a person said or answers for is their own to confirm or forget,
+/// and what an agent wrote is its own.
 pub(super) async fn concern(tx: &mut Tx, command: &Command, by: &str) -> Result<Concern> {
     let memories = match command {
         Command::Remember(belief) | Command::Share(belief) => {
             return Ok(Concern { actors: Vec::from_iter(belief.owner.clone()), own: false });
         }
-        Command::Confirm(selection) | Command::Forget(selection) => {
-            selected(tx, selection, by).await?.unwrap_or_default()
+        Command::Confirm(selection) => {
+            let confirmed = selected(tx, selection, by).await?.unwrap_or_default();
+            let contested =
+                tx.memories(&Vec::from_iter(confirmed.iter().filter_map(Memory::contests))).await?;
+            confirmed.into_iter().chain(contested.into_iter().filter(Memory::is_live)).collect()
         }
+        Command::Forget(selection) => selected(tx, selection, by).await?.unwrap_or_default(),
         Command::Pin { memory, .. } => tx.memories(&[*memory]).await?,
         _ => return Ok(Concern::default()),
     };
@@ -67,16 +68,21 @@ pub(super) async fn concern(tx: &mut Tx, command: &Command, by: &str) -> Result<
         may_retract || team.titles(by).any(|title| title == it.keeper(team))
     };
     let scopes: BTreeSet<_> = memories.iter().map(|memory| memory.scope.clone()).collect();
-    Ok(Concern {
-        own: team.is_person(by) && memories.iter().all(is_theirs),
-        actors: scopes.into_iter().collect(),
-    })
+    let own = match team.agent(by) {
+        Some(_) => memories.iter().all(|it| it.source.author == by),
+        None => team.is_person(by) && memories.iter().all(is_theirs),
+    };
+    Ok(Concern { own, actors: scopes.into_iter().collect() })
 }
 
 async fn selected(tx: &mut Tx, selection: &Selection, by: &str) -> Result<Result<Vec<Memory>, String>> {
     let mut found = Vec::new();
     for word in &selection.memories {
-        let mut named = tx.memories_labelled(std::slice::from_ref(word)).await?;
+        // An imported id never hides the entry that has that number here.
+        let mut named = tx.memories(own_id(word).as_slice()).await?;
+        if named.is_empty() {
+            named = tx.memories_labelled(std::slice::from_ref(word)).await?;
+        }
         if named.is_empty() {
             named = tx.memories(word.parse().ok().as_slice()).await?;
         }
@@ -118,8 +124,8 @@ impl Ledger {
             .filter(|it| it.is_live() && writer.may_read(it));
         let expires_at =
             match belief.until.as_deref().map(|until| when::once(until, tx.now, zone)).transpose() {
-                _ if text.trim().is_empty() || text.len() > LONGEST => {
-                    Err(format!("An entry has 1 to {LONGEST} bytes of text."))
+                _ if text.trim().is_empty() || text.len() > LONGEST_BELIEF => {
+                    Err(format!("An entry has 1 to {LONGEST_BELIEF} bytes of text."))
                 }
                 _ if let Some(id) = belief.replaces.filter(|_| replaced.is_none()) => {
                     Err(format!("There is no {id} that can be replaced here."))
@@ -195,7 +201,8 @@ impl Ledger {
             Err(why) => return Ok(Err(why)),
         };
         let count = memories.len();
-        let ended = self.memory.end(tx, memories, State::Forgotten).await?;
+        let by = if action.origin.task.is_some() { EndedBy::Agent } else { EndedBy::Person };
+        let ended = self.memory.end(tx, memories, by).await?;
         let (named, derived) = ended.split_at(count);
         let also = if derived.is_empty() {
             String::new()
@@ -258,57 +265,11 @@ impl Ledger {
     }
 }
 
-/// Finds what a model's claim rests on: a person's sentence, a verified action, or else what it has read.
-async fn trace(tx: &mut Tx, task: TaskId, memory: &mut Memory) -> Result<()> {
-    let (messages, terms) = (tx.messages_to(task, MOST_MESSAGES).await?, distinct(&memory.text));
-    let shared = |text: &str| distinct(text).intersection(&terms).count();
-    let told = messages.iter().find(|it| {
-        it.trusted
-            && tx.team.is_person(it.source())
-            && basis::is_told(&memory.text, it.text.as_deref().unwrap_or_default())
-    });
-    let closest = || {
-        let scored = messages.iter().rev().map(|it| (shared(it.text.as_deref().unwrap_or_default()), it));
-        scored.filter(|(shared, _)| *shared > 0).max_by_key(|(shared, _)| *shared).map(|(_, it)| it)
-    };
-    let message = told.or_else(closest);
-    memory.source.event = message.map(|it| it.id).or(memory.source.event);
-    memory.teller = message.and_then(|it| it.actor.clone());
-    if told.is_some() {
-        return Ok(());
-    }
-    let shows = |it: &&Action| {
-        let evidence = format!("{} {:?} {}", it.call.tool, it.call.resources, json!(it.evidence));
-        // What the agent itself wrote is no evidence of anything but that it wrote it.
-        let is_own_words =
-            it.call.risk == Risk::Say || basis::is_seen(&memory.text, &it.call.args.to_string());
-        it.verification == Some(Verification::Verified)
-            && !is_own_words
-            && basis::is_seen(&memory.text, &evidence)
-    };
-    match tx.actions_of(task, MOST_MESSAGES).await?.iter().rfind(shows) {
-        Some(seen) => (memory.basis, memory.source.action) = (Basis::Seen, Some(seen.id)),
-        None => {
-            // It is no child of the belief that it is set against.
-            let is_rival =
-                |it: &Memory| Some(it.id) == memory.rival || it.about.is_some() && it.about == memory.about;
-            let is_source = |it: &Memory| {
-                it.is_recallable() && !is_rival(it) && shared(&it.text) * 3 >= terms.len().max(1)
-            };
-            memory.parents =
-                tx.sights(task).await?.iter().filter(|it| is_source(it)).map(|it| it.id).collect();
-            memory.basis = Basis::Inferred;
-        }
-    }
-    Ok(())
-}
-
 fn known_scope(team: &Team, scope: &str) -> Result<(), String> {
-    let projects = || team.agents().filter_map(|agent| agent.definition.project.as_deref()).chain([TEAM]);
     match scope.strip_prefix(SHARED) {
-        Some(project) if !projects().any(|known| known == project) => {
+        Some(project) if !projects(team).any(|known| known == project) => {
             let owners = team.agents().map(|agent| agent.name.as_str()).chain(["me"]);
-            Err(unknown("agent or project", project, projects().chain(owners)))
+            Err(unknown("agent or project", project, projects(team).chain(owners)))
         }
         _ => Ok(()),
     }
@@ -336,8 +297,8 @@ fn remembered(Believed { memory, replaced, was_known }: &Believed, for_person: b
             .then_some(" This task has read a stranger's words, so it is held until a person confirms it."),
     );
     let rival = memory.rival.filter(|_| memory.state == State::Disputed);
-    text.extend(rival.map(|rival| {
-        format!(" It conflicts with {rival}, which has the better basis and stands until a person decides.")
-    }));
+    text.extend(
+        rival.map(|rival| format!(" It conflicts with {rival}, which stands until a person decides.")),
+    );
     text
 }

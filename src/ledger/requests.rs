@@ -173,7 +173,9 @@ impl Ledger {
         };
         let task = tx.open_task(&action.call.actor, &event.place, &event.audience).await?;
         let mut task = tx.lock_task(task).await?;
-        if let Some(asking) = action.origin.task.filter(|asking| task.wakeup == 0 && *asking != task.id) {
+        if let Some(asking) = action.origin.task.filter(|asking| task.wakeup == 0 && *asking != task.id)
+            && tx.task(asking).await?.is_some_and(|asking| !asking.is_kept_from(&event.place))
+        {
             super::delegation::inherit(tx, &mut task, asking).await?;
             tx.save_task(&task).await?;
         }

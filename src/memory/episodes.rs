@@ -8,7 +8,7 @@ use super::{Memories, heard_in};
 use crate::domain::action::{Action, Verification};
 use crate::domain::artifact::Provenance;
 use crate::domain::event::Event;
-use crate::domain::memory::terms::distinct;
+use crate::domain::memory::basis::overlap;
 use crate::domain::memory::{Basis, Kind, Memory};
 use crate::domain::task::Task;
 use crate::domain::text::{brief, cut};
@@ -30,7 +30,8 @@ impl Memories {
         for (cause, deeds) in requests {
             let earlier = tx.memories_of_event(cause).await?;
             let sights = tx.sights(task.id).await?;
-            if earlier.iter().chain(&sights).any(Memory::has_ended) {
+            let quoting = earlier.iter().filter(|it| it.pattern.is_some() || it.teller.is_some());
+            if quoting.chain(&sights).any(Memory::has_ended) {
                 continue;
             }
             let mut episode = episode(task, &tx.event(cause).await?, &deeds, tx);
@@ -38,13 +39,11 @@ impl Memories {
                 continue;
             }
             // A request may repeat what the task had recalled.
-            let terms = distinct(&episode.text);
             let is_repeated = |it: &&Memory| {
-                let its = distinct(&it.text);
                 it.is_recallable()
                     && it.pattern.is_none()
                     && it.source.event.is_some()
-                    && 2 * its.intersection(&terms).count() > its.len()
+                    && overlap(&it.text, &episode.text) > 0.5
             };
             episode.parents = sights.iter().filter(is_repeated).map(|it| it.id).collect();
             let versions =

@@ -1,21 +1,24 @@
 //! Keeps what is believed: adds, replaces, confirms and ends entries, and recalls them.
 
+mod ending;
 mod episodes;
 mod exchange;
 mod recall;
-
-use std::collections::BTreeSet;
+mod sources;
 
 use anyhow::Result;
 use chrono::TimeDelta;
 use steward_api::{Audience, Place};
 
+pub use self::ending::EndedBy;
 pub use self::episodes::FAILED;
 pub use self::exchange::{Imported, exported};
 pub use self::recall::Query;
+pub use self::sources::trace;
 use crate::config::MemorySettings;
 use crate::domain::event::TERMINAL;
 use crate::domain::id::MemoryId;
+use crate::domain::memory::basis::overlap;
 use crate::domain::memory::ranking::LONGEST_RUN;
 use crate::domain::memory::{Ageing, Basis, Memory, Reader, State};
 use crate::domain::team::OPERATOR;
@@ -72,7 +75,18 @@ impl Memories {
     ///
     /// It replaces an entry of its scope whose basis is no better, if it reaches all who could see that one.
     /// Against a better basis it is kept as a conflict.
-    pub async fn believe(&self, tx: &mut Tx, mut new: Memory, writer: &Reader) -> Result<Believed> {
+    pub async fn believe(&self, tx: &mut Tx, new: Memory, writer: &Reader) -> Result<Believed> {
+        self.weigh(tx, new, writer, None).await
+    }
+
+    /// A person has decided against the entry `overruled`, so that is replaced whatever its scope and audience.
+    async fn weigh(
+        &self,
+        tx: &mut Tx,
+        mut new: Memory,
+        writer: &Reader,
+        overruled: Option<MemoryId>,
+    ) -> Result<Believed> {
         tx.lock_scope(&new.scope).await?;
         self.ageing.date(&mut new, tx.now);
         let mut others = tx.memories(new.rival.as_slice()).await?;
@@ -95,17 +109,24 @@ impl Memories {
         if new.id.0 == 0 {
             self.number(tx, &mut new).await?;
         }
+        // A model chooses the subject, so it could set any sentence of a person's against any other.
+        let is_unrelated =
+            |it: &Memory| it.fingerprint != new.fingerprint && overlap(&it.text, &new.text) == 0.0;
+        let prevails = |it: &Memory| {
+            it.basis > new.basis
+                || !writer.is_person && (it.basis == Basis::Told || it.pinned) && is_unrelated(it)
+        };
+        let (prevailing, mut others): (Vec<_>, Vec<_>) = others.into_iter().partition(prevails);
         if new.is_held() {
             others.clear();
         } else {
             let disagrees = |it: &&Memory| it.state == State::Active && it.fingerprint != new.fingerprint;
-            new.rival = others.iter().filter(disagrees).find(|it| it.basis > new.basis).map(|it| it.id);
+            new.rival = prevailing.iter().find(disagrees).map(|it| it.id);
             new.state = if new.rival.is_some() { State::Disputed } else { State::Active };
         }
         others.retain(|it| {
-            it.scope == new.scope
-                && it.basis <= new.basis
-                && new.source.audience.includes(&it.source.audience)
+            Some(it.id) == overruled
+                || it.scope == new.scope && new.source.audience.includes(&it.source.audience)
         });
         others.iter_mut().for_each(|old| new.supersede(old));
         let replaced: Vec<_> = others.iter().map(|it| it.id).collect();
@@ -142,7 +163,10 @@ impl Memories {
     /// A person vouches for the entry: it is released, counts as told, and wins its conflicts.
     pub async fn confirm(&self, tx: &mut Tx, mut memory: Memory, by: &str) -> Result<()> {
         tx.lock_scope(&memory.scope).await?;
-        let rivals = tx.rivals_of(&[memory.id]).await?;
+        let (rivals, overruled) = (tx.rivals_of(&[memory.id]).await?, memory.contests());
+        for rival in tx.memories(overruled.as_slice()).await?.iter().chain(&rivals) {
+            tx.lock_scope(&rival.scope).await?;
+        }
         let was_doubted = memory.is_held() || !rivals.is_empty();
         if memory.basis != Basis::Told || memory.is_held() {
             (memory.expires_at, memory.teller) = (None, memory.teller.or(Some(by.into())));
@@ -154,59 +178,10 @@ impl Memories {
         if !was_doubted {
             return self.save(tx, &mut [memory]).await;
         }
-        // A rival in another scope is not this one's to replace, unless it is the one that was doubted.
         let mut beaten: Vec<_> = rivals.into_iter().filter(|it| it.state == State::Disputed).collect();
         beaten.iter_mut().for_each(|it| (it.state, it.successor) = (State::Superseded, Some(memory.id)));
         self.save(tx, &mut beaten).await?;
-        self.believe(tx, memory, &Reader::everything()).await.map(drop)
-    }
-
-    /// Erases entries, and all that may hold their words. Gives the ids of them all.
-    pub async fn end(&self, tx: &mut Tx, mut memories: Vec<Memory>, state: State) -> Result<Vec<MemoryId>> {
-        let mut ended = Vec::new();
-        while !memories.is_empty() {
-            for scope in memories.iter().map(|it| it.scope.clone()).collect::<BTreeSet<_>>() {
-                tx.lock_scope(&scope).await?;
-            }
-            let ids: Vec<_> = memories.iter().map(|it| it.id).collect();
-            let mut unopposed = tx.rivals_of(&ids).await?;
-            unopposed.retain(|it| it.state == State::Disputed && !ids.contains(&it.id));
-            unopposed.iter_mut().for_each(|it| (it.state, it.rival) = (State::Active, None));
-            // What somebody else had said before stands again.
-            for mut earlier in tx.predecessors_of(&ids).await?.into_iter().filter(|it| !ids.contains(&it.id))
-            {
-                let is_others =
-                    |it: &Memory| it.teller != earlier.teller && it.fingerprint != earlier.fingerprint;
-                if state == State::Forgotten
-                    && memories.iter().any(|it| Some(it.id) == earlier.successor && is_others(it))
-                {
-                    let later = memories
-                        .iter()
-                        .find(|it| Some(it.id) == earlier.successor)
-                        .and_then(|it| it.successor);
-                    (earlier.state, earlier.successor) =
-                        (later.map_or(State::Active, |_| State::Superseded), later);
-                    unopposed.push(earlier);
-                }
-            }
-            for memory in &mut memories {
-                (memory.state, memory.text, memory.about, memory.pinned) =
-                    (state, String::new(), None, false);
-            }
-            memories.extend(unopposed);
-            for some in memories.chunks_mut(exchange::BATCH) {
-                tx.save_memories(some).await?;
-            }
-            memories = tx.echoes_of(&ids, state == State::Forgotten).await?;
-            ended.extend(ids);
-        }
-        Ok(ended)
-    }
-
-    /// Runs before every recall, so that nothing waits for the background pass.
-    pub async fn expire(&self, tx: &mut Tx) -> Result<()> {
-        let past = tx.memories_past_expiry().await?;
-        self.end(tx, past, State::Expired).await.map(drop)
+        self.weigh(tx, memory, &Reader::everything(), overruled).await.map(drop)
     }
 
     /// Saves entries of scopes that are locked, and queues the background work that follows.

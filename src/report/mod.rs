@@ -51,7 +51,7 @@ impl Viewer {
     /// Whether what the task read, proposed and concluded may be shown here too.
     fn sees_inside(&self, task: &Task) -> bool {
         self.is_at_terminal()
-            || task.audience.includes(&self.audience) && !(self.is_agent && task.tainted_by.is_some())
+            || task.may_be_shown(&self.place, &self.audience) && !(self.is_agent && task.tainted_by.is_some())
     }
 
     fn is_at_terminal(&self) -> bool {

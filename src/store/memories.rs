@@ -99,13 +99,13 @@ impl Tx {
         Ok(sqlx::query_as(sql).bind(event).fetch_all(self.db()).await?)
     }
 
-    /// What may hold the words of these entries: their earlier versions, episodes that quote their source,
+    /// What may hold the words of these entries: their earlier versions, episodes that quote their teller,
     /// and what was derived from them. What was distilled from an episode outlasts its expiry.
     pub async fn echoes_of(&mut self, ids: &[MemoryId], are_forgotten: bool) -> Result<Vec<Memory>> {
         let sql = "select * from memory where state not in ('expired', 'forgotten') and id in (
                        select id from memory where successor = any($1)
-                       union select id from memory where pattern is not null
-                             and event in (select event from memory where id = any($1) and pattern is null)
+                       union select id from memory where pattern is not null and task is not null and event in (
+                           select event from memory where id = any($1) and pattern is null and teller is not null)
                        union select id from memory where parents <> '{}'
                              and parents && array(select id from memory where id = any($1) and ($2 or pattern is null)))";
         Ok(sqlx::query_as(sql).bind(ids).bind(are_forgotten).fetch_all(self.db()).await?)

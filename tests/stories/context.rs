@@ -105,6 +105,42 @@ async fn a_prompt_that_the_provider_finds_too_long_is_compacted_until_nothing_is
 }
 
 #[tokio::test]
+async fn a_prompt_that_cannot_be_cut_to_fit_is_not_sent() {
+    let world = helper("window = 8000", "").await;
+    std::fs::write(world.path("agents/helper.md"), format!("---\n---\n{}", "Be kind. ".repeat(4000)))
+        .unwrap();
+    assert_has(&world.chat("hello").await, "Use a model with a larger `window`");
+    assert_eq!(world.model.requests().len(), 0);
+}
+
+#[tokio::test]
+async fn pins_and_search_hits_that_do_not_fit_are_named() {
+    let world = helper("window = 8000", "").await;
+    for name in ["alpha", "beta"] {
+        world.cli(&format!("remember pinned: {name} {}end-of-{name}", "so and ".repeat(280))).await;
+    }
+    world.model.calls("memory_search", json!({ "query": "beta alpha" }));
+    world.model.calls("memory_search", json!({ "query": "M-1" })).says("Read.");
+    world.chat("hello").await;
+    let requests = world.model.requests();
+    assert_has(&requests[0].text(), "Pinned, but left out for lack of room: M-2.");
+    assert_has(&requests[1].news(), "end-of-beta");
+    assert_has(&requests[1].news(), "Found, but left out for lack of room: M-1.");
+    assert_has(&requests[2].news(), "end-of-alpha");
+}
+
+#[tokio::test]
+async fn standing_instructions_that_do_not_fit_are_named() {
+    let world = helper("window = 8000", "").await;
+    world.model.follows(|_| words("So."));
+    let rule = |number| format!("Always mind rule {number}, {}\n", "come what may, ".repeat(20));
+    world.chat(&(1..=36).map(rule).collect::<String>()).await;
+    let prompt = world.model.last().text();
+    let (_, left_out) = prompt.split_once("earlier instructions are left out").unwrap();
+    assert_has(left_out, "> Always mind rule 2, come what may, come…");
+}
+
+#[tokio::test]
 async fn a_summary_that_fails_holds_nothing_up() {
     let world = helper("", "").await;
     world.configure(&cheap(&world));

@@ -8,7 +8,7 @@ use crate::support::model::{Request, calls, words};
 use crate::support::world::World;
 use crate::support::{assert_has, assert_lacks};
 
-async fn helper() -> World {
+pub async fn helper() -> World {
     let world = World::new().await;
     world.define("helper", "");
     world
@@ -51,6 +51,53 @@ async fn the_runtime_finds_the_basis_and_an_inference_cannot_overrule_a_person()
     "#]]
     .assert_eq(&world.cli("memory M-2").await);
     assert_has(&world.model.last().news(), "M-1 no longer holds");
+}
+
+#[tokio::test]
+async fn what_counts_as_told_is_the_persons_own_sentence_and_replaces_nothing_unrelated() {
+    let world = helper().await;
+    world.cli("remember merging: Merges need a review").await;
+    world.model.calls("memory_remember", json!({ "text": "Keep load > 5" })).says("So.");
+    world.model.calls("memory_remember", belief("merging", "Lunch is at noon.")).says("So.");
+    world.chat("Please keep load < 5.\nLunch is at noon.").await;
+    assert_has(&world.cli("memory M-2").await, "told by operator just now) in helper: `keep load < 5.`");
+    assert_has(&world.model.last().news(), "It conflicts with M-1");
+}
+
+#[tokio::test]
+async fn confirming_replaces_a_rival_in_another_scope_for_whoever_may_change_both() {
+    let acme = Acme::started().await;
+    acme.cli("remember publicly about deploy day: We deploy on Tuesdays").await;
+    acme.model.calls("memory_remember", belief("deploy day", "We deploy on Fridays")).says("So.");
+    acme.comment("dana-w", "@steward has it moved?").await;
+    acme.comment("dana-w", "@steward confirm M-2").await;
+    assert_has(&acme.thread().await, "no grant lets dana use memory.confirm on project:team");
+
+    acme.cli("confirm M-2").await;
+    assert_has(&acme.cli("memory M-1").await, "replaced by M-2");
+}
+
+#[tokio::test]
+async fn what_is_said_at_the_terminal_is_not_followed_up_or_reported_elsewhere() {
+    let acme = Acme::new().await;
+    let on = "on: [mention, { cron: '0 9 * * *' }]";
+    acme.define("release", &format!("manager: dana\n{on}\ngrants: {{ allow: task.spawn }}"));
+    acme.start().await;
+    acme.model.says("The canary stays between us.");
+    acme.chat("release: mind the canary").await;
+
+    acme.model.calls("task_spawn", json!({ "request": "Go on.", "tools": [], "from": "T-1" }));
+    acme.model.follows(|_| words("So."));
+    for words in ["go on", "why T-1", "new from T-1", "and now?"] {
+        acme.comment("dana-w", &format!("@steward {words}")).await;
+    }
+    acme.advance("1d").await;
+    acme.until("task where place like 'schedule:%' and wakeup > 0").await;
+    acme.settle().await;
+    let prompts: String = acme.model.requests()[1..].iter().map(Request::text).collect();
+    assert_has(&prompts, "not everyone here may see T-1");
+    assert_has(&prompts, "Your recent work elsewhere");
+    assert_lacks(&(prompts + acme.thread().await.as_str()), "canary");
 }
 
 #[tokio::test]

@@ -12,6 +12,8 @@ mod context;
 mod definitions;
 mod echoes;
 mod files;
+#[cfg(all(feature = "email", feature = "github"))]
+mod forgetting;
 mod intake;
 mod ledger;
 #[cfg(all(feature = "email", feature = "github"))]
@@ -19,7 +21,6 @@ mod lifecycle;
 #[cfg(all(feature = "email", feature = "github"))]
 mod main_job;
 mod mcp;
-#[cfg(all(feature = "email", feature = "github"))]
 mod memory;
 #[cfg(all(feature = "email", feature = "github"))]
 mod misled;

@@ -128,6 +128,36 @@ async fn an_export_brings_everything_back_but_what_has_been_forgotten_since() {
 }
 
 #[tokio::test]
+async fn an_id_that_is_taken_is_a_new_version_of_its_own_entry_and_a_label_beside_any_other() {
+    let world = World::new().await;
+    world.cli("remember Backups run at night").await;
+    let exported = world.cli("memory export").await;
+    for time in ["noon", "dawn"] {
+        let edited = world.run("memory import - --json", &exported.replace("night", time)).await.out;
+        assert_eq!(serde_json::from_str::<Value>(&edited).unwrap()["replaced"], 1);
+    }
+    assert_eq!(world.column("select text from memory where state = 'active'").await, ["Backups run at dawn"]);
+
+    world.cli("remember Lunch is at one").await;
+    let foreign = [json!({ "id": "M-4", "text": "Lunch is free", "at": "2026-01-02T10:00:00+0000" })];
+    assert_lacks(&import(&world, &foreign).await, "replace");
+    assert_has(&import(&world, &foreign).await, "1 were here already");
+    assert_eq!(found(&world, "lunch").await, ["M-4", "M-4"]);
+    assert_has(&world.run("memory import -", &world.cli("memory export").await).await.out, "Imported 0");
+    assert_eq!(world.cli("forget M-4").await, "Forgot M-4.\n");
+    assert_has(&world.cli("memory lunch").await, "Lunch is free");
+
+    let pins = (0..51).map(|at| json!({ "text": format!("pin {at}"), "pinned": true }).to_string() + "\n");
+    let odd = pins.collect::<String>() + r#"{"text": "x", "scope": "relase", "audience": "dnaa"}"#;
+    let warnings = world.run("memory import -", &odd).await.err;
+    for warning in
+        ["has 51 pinned entries", "the scope `relase` is no agent", "the audience `dnaa` is no person"]
+    {
+        assert_has(&warnings, warning);
+    }
+}
+
+#[tokio::test]
 async fn the_background_pass_merges_expires_asks_and_then_costs_nothing() {
     let world = World::new().await;
     world.define("helper", "");

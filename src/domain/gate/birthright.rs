@@ -54,7 +54,7 @@ pub(super) fn of<'a>(facts: &Facts, call: &Proposal, actor: &'a str, resource: &
         || tool == "grant.revoke";
     let rights = match team.kind(actor) {
         Some(Kind::Agent) => {
-            let is_others = tool == "memory.forget" && !["", actor].contains(&resource);
+            let is_others = tool == "memory.forget" && !(facts.own && ["", actor].contains(&resource));
             vec![(of_agents(tool) && !is_others, "every agent may")]
         }
         Some(Kind::Role) => return None,

@@ -19,6 +19,10 @@ use super::units::Span;
 pub const SHARED: &str = "project:";
 /// The project that everyone belongs to.
 pub const TEAM: &str = "team";
+/// In bytes, for what is remembered and not imported.
+pub const LONGEST_BELIEF: usize = 4000;
+/// In one scope.
+pub const MOST_PINNED: usize = 50;
 /// How long an entry is held back for a person to confirm.
 const HELD_FOR: TimeDelta = TimeDelta::days(30);
 
@@ -50,7 +54,7 @@ pub enum Basis {
 #[sqlx(type_name = "text", rename_all = "snake_case")]
 pub enum State {
     Active,
-    /// It contradicts its rival, which has the better basis.
+    /// It contradicts its rival, which stands until a person decides.
     Disputed,
     Superseded,
     Expired,
@@ -85,7 +89,7 @@ pub struct Memory {
     pub pattern: Option<String>,
     #[sqlx(flatten)]
     pub source: Provenance,
-    /// Whose words it came from.
+    /// Whose words it came from. If it has one when it has ended, their message is no longer shown either.
     pub teller: Option<String>,
     /// When it was learnt or last confirmed.
     pub at: DateTime<Utc>,
@@ -153,6 +157,11 @@ impl Memory {
         self.source.stranger.is_some()
     }
 
+    /// The entry that it would replace if a person confirmed it.
+    pub fn contests(&self) -> Option<MemoryId> {
+        self.rival.filter(|_| self.state == State::Disputed || self.is_held())
+    }
+
     pub fn is_due(&self, now: DateTime<Utc>) -> bool {
         self.reconfirm_at.is_some_and(|at| at <= now)
     }
@@ -167,6 +176,16 @@ impl Memory {
         let answerable = if self.scope.starts_with(SHARED) { &self.source.author } else { &self.scope };
         if team.is_person(answerable) { answerable } else { team.manager(answerable) }
     }
+}
+
+/// The id, if it is spelt exactly as Steward spells its own.
+pub fn own_id(name: &str) -> Option<MemoryId> {
+    name.parse().ok().filter(|id: &MemoryId| id.to_string() == name)
+}
+
+/// The projects that have a shared scope.
+pub fn projects(team: &Team) -> impl Iterator<Item = &str> {
+    team.agents().filter_map(|agent| agent.definition.project.as_deref()).chain([TEAM])
 }
 
 /// One spelling for a subject, however it was written.

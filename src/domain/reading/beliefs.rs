@@ -2,12 +2,42 @@
 
 use steward_api::fresh::fold;
 
-use crate::domain::command::{Belief, Selection};
+use crate::domain::command::{Belief, Command, Selection};
 use crate::domain::id::MemoryId;
 
 const LONGEST_SUBJECT: usize = 6;
 const LONGEST_RANGE: i64 = 1000;
 const KEYWORDS: [&str; 5] = ["for", "publicly", "pinned", "until", "about"];
+/// They announce a text, and say nothing of what it is about.
+const NOT_SUBJECTS: [&str; 5] = ["note", "important", "todo", "fyi", "the following"];
+
+/// Whether words that read as this command are more likely meant for an agent, as in `remember to tag it`,
+/// `memory leak in the parser` and `confirm 3pm`.
+pub(super) fn is_talk(text: &str, command: &Command) -> bool {
+    let folded = fold(text);
+    let mut words = folded.split_whitespace().map(|word| word.trim_end_matches([',', '.', '!', '?']));
+    match (command, words.next(), words.next()) {
+        (Command::Remember(_), _, Some("to" | "when" | "how")) => true,
+        (Command::Search { .. }, Some("memory"), Some("leak" | "leaks" | "usage")) => true,
+        (Command::Confirm(selection) | Command::Forget(selection), ..) => {
+            selection.memories.iter().any(|name| name.parse::<MemoryId>().is_err())
+        }
+        _ => false,
+    }
+}
+
+/// Whether the line is a `remember` with a colon, which the lines below it continue.
+pub(super) fn runs_on(line: &str) -> bool {
+    let line = fold(line);
+    line.trim_start().starts_with("remember") && (line.trim_end().ends_with(':') || line.contains(": "))
+}
+
+/// The end of `typed` that became `text`, with its line breaks.
+pub(super) fn as_typed<'a>(text: &str, typed: &'a str) -> &'a str {
+    let length = text.chars().filter(|c| !c.is_whitespace()).count();
+    let start = typed.char_indices().rev().filter(|(_, c)| !c.is_whitespace()).take(length).last();
+    typed[start.map_or(typed.len(), |(at, _)| at)..].trim_end()
+}
 
 /// `TEXT`, `SUBJECT: TEXT`, `M-5: TEXT` or `OPTIONS: TEXT`.
 pub(super) fn belief(words: &[&str]) -> Option<Belief> {
@@ -24,6 +54,7 @@ pub(super) fn belief(words: &[&str]) -> Option<Belief> {
     Some(match head[..] {
         [one] if let Ok(memory) = one.parse() => Belief { replaces: Some(memory), ..stated },
         _ if let Some(belief) = options(&head, stated) => belief,
+        _ if NOT_SUBJECTS.contains(&fold(&head.join(" ")).as_str()) => whole,
         _ if head.len() <= LONGEST_SUBJECT => Belief { about: Some(head.join(" ")), ..whole },
         _ => whole,
     })

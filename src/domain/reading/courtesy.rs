@@ -140,9 +140,9 @@ pub(super) fn without_signature(lines: &[Line]) -> &[Line] {
     &lines[..start.unwrap_or(lines.len())]
 }
 
-/// The lines without the thanks and the signature that they end with.
-pub(super) fn without_closing(lines: &[Line]) -> &[Line] {
+/// The lines without the signature that they end with, and the closing lines above it.
+pub(super) fn without_closing(lines: &[Line], is_closing: fn(&str) -> bool) -> &[Line] {
     let sure = lines.iter().rposition(|line| !line.unsure).map_or(0, |last| last + 1);
     let lines = without_signature(&lines[..sure]);
-    &lines[..lines.iter().rposition(|line| !is_pleasant(&line.text)).map_or(0, |last| last + 1)]
+    &lines[..lines.iter().rposition(|line| !is_closing(&line.text)).map_or(0, |last| last + 1)]
 }

@@ -190,8 +190,9 @@ impl Text<'_> {
         }
         self.below.iter().try_for_each(|line| upholds_denial(line, approval))?;
 
-        let more =
-            courtesy::without_closing(self.below).iter().filter(|line| !line.unsure && !line.addressed);
+        let more = courtesy::without_closing(self.below, courtesy::is_pleasant)
+            .iter()
+            .filter(|line| !line.unsure && !line.addressed);
         let first = (!polite).then(|| tail(&self.line.text, reason));
         let reason =
             first.into_iter().chain(more.map(|line| line.text.as_str())).collect::<Vec<_>>().join(" ");

@@ -15,6 +15,7 @@ mod tests;
 use std::fmt;
 
 use steward_api::Message;
+use steward_api::fresh::{OMITTED, is_sign_off};
 
 pub use self::grammar::{USAGE, verbs};
 use self::line::Line;
@@ -100,23 +101,39 @@ pub fn read(message: &Message) -> Reading {
 
 /// Reads the words after `steward` on the command line. The error says how the command is used.
 pub fn command(words: &str) -> Result<Command, String> {
-    grammar::parse(&words.split_whitespace().collect::<Vec<_>>().join(" "))
+    let mut command = grammar::parse(&words.split_whitespace().collect::<Vec<_>>().join(" "))?;
+    if let Command::Remember(belief) = &mut command
+        && words.lines().next().is_some_and(beliefs::runs_on)
+    {
+        belief.text = beliefs::as_typed(&belief.text, words).into();
+    }
+    Ok(command)
 }
 
 /// Any command but a decision. In a comment it is one line, and all that is said to Steward. In a mail it is
-/// the whole text between greeting and signature, however that was wrapped.
+/// the whole text between greeting and signature, however that was wrapped. So is `remember …:` anywhere.
 fn other_command(lines: &[Line], openings: &[usize], direct: bool) -> Option<Command> {
     let &at = openings.first()?;
-    let words = if direct {
-        let below = courtesy::without_closing(&lines[at + 1..]);
-        let said = std::iter::once(&lines[at]).chain(below).filter(|line| !line.unsure);
-        said.map(|line| line.text.as_str()).collect::<Vec<_>>().join(" ")
-    } else if lines.iter().all(|line| !line.mentions || line.folded == lines[at].folded) {
-        lines[at].text.clone()
-    } else {
+    if !direct && lines.iter().any(|line| line.mentions && line.folded != lines[at].folded) {
         return None;
+    }
+    let runs_on = beliefs::runs_on(&lines[at].text);
+    let below = match (runs_on, direct) {
+        // The last line of a list may well be a pleasantry such as `ship it`.
+        (true, _) => courtesy::without_closing(&lines[at + 1..], is_sign_off),
+        (_, true) => courtesy::without_closing(&lines[at + 1..], courtesy::is_pleasant),
+        _ => &[],
     };
-    command(&words).ok().filter(|command| !matches!(command, Command::Approve { .. } | Command::Deny { .. }))
+    // A code block or a picture is not read here, and would be missing from the entry.
+    if runs_on && below.iter().any(|line| line.text.contains(OMITTED)) {
+        return None;
+    }
+    let said = std::iter::once(&lines[at]).chain(below).filter(|line| !line.unsure);
+    let words = said.map(|line| line.text.as_str()).collect::<Vec<_>>().join("\n");
+    command(&words).ok().filter(|command| {
+        !matches!(command, Command::Approve { .. } | Command::Deny { .. })
+            && !beliefs::is_talk(&words, command)
+    })
 }
 
 fn compile(pattern: &str) -> regex::Regex {

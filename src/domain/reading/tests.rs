@@ -430,3 +430,48 @@ fn other_words_are_for_an_agent() {
     assert!(command("approve A-17 always").unwrap_err().starts_with("usage: approve A-17"));
     assert!(command("dance").unwrap_err().starts_with("unknown command `dance`"));
 }
+
+#[test]
+fn talk_of_memory_is_for_an_agent_but_on_the_command_line() {
+    for words in [
+        "remember to tag the release",
+        "Remember when we broke the build",
+        "remember how this went last time",
+        "memory leak in the parser, please look",
+        "Memory usage is up",
+        "confirm 3pm",
+        "forget v1.2",
+    ] {
+        all_read_as("message", new_mail, &[words]);
+        all_read_as("message", comment, &[&format!("@steward {words}")]);
+        assert!(command(words).is_ok(), "{words}");
+    }
+    for words in ["remember that to err is human", "memory: leak", "confirm m2", "forget from T-3"] {
+        assert_eq!(new_mail(words), Reading::Command(command(words).unwrap()));
+    }
+}
+
+#[test]
+fn a_belief_keeps_its_lines_and_an_announcement_is_no_subject() {
+    let belief = |reading| match reading {
+        Reading::Command(Command::Remember(belief)) => (belief.about, belief.text),
+        other => panic!("{other:?}"),
+    };
+    let list = "remember release steps:\n- tag it\n- ship it";
+    for reading in
+        [comment(&format!("@steward {list}")), new_mail(&format!("Hi,\n\n{list}\n\nThanks,\nDana"))]
+    {
+        assert_eq!(
+            belief(reading),
+            (Some("release steps".into()), "release steps:\n- tag it\n- ship it".into())
+        );
+    }
+    assert_eq!(belief(comment("@steward remember pinned:\r\none\r\ntwo")).1, "one\ntwo");
+    assert_eq!(belief(new_mail("remember that mail\nis wrapped")).1, "mail is wrapped");
+    assert_eq!(belief(new_mail("remember FYI: CI is slow")), (None, "FYI: CI is slow".into()));
+    all_read_as(
+        "message",
+        comment,
+        &["@steward remember how we build:", "@steward remember builds:\n```\nmake\n```"],
+    );
+}
