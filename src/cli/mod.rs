@@ -6,6 +6,7 @@ mod explain;
 mod init;
 mod memory;
 mod output;
+mod reports;
 mod session;
 mod wiring;
 
@@ -55,29 +56,55 @@ enum Verb {
     Explain(explain::Subject),
     /// Any command that works in every channel, read by the same grammar.
     #[command(skip)]
-    Command(Vec<String>),
+    Command(Vec<String>, Form),
+}
+
+/// How the answer to a command is given.
+enum Form {
+    Once,
+    Watched,
+    /// As a page, perhaps in a file.
+    Html(Option<PathBuf>),
 }
 
 /// Reads the arguments, with the commands of every channel among the verbs.
 fn arguments() -> Cli {
     let words = || Arg::new("words").num_args(0..);
     let commands = reading::verbs().zip(reading::USAGE).map(|(verb, (usage, purpose))| {
-        let skip = Arg::new("skip").long("skip").action(ArgAction::SetTrue).hide(true);
+        let flag = |name| Arg::new(name).long(name).action(ArgAction::SetTrue);
+        let option = match verb {
+            "resume" => Some(flag("skip").help("Drop the events that waited")),
+            "status" => Some(flag("watch").help("Follow it until interrupted")),
+            "why" => {
+                let html = Arg::new("html").long("html").value_name("FILE").num_args(0..=1);
+                Some(html.help("Write a timeline as one page, to the file or the standard output"))
+            }
+            _ => None,
+        };
         clap::Command::new(verb)
             .about(purpose)
             .override_usage(format!("steward {usage}"))
-            .args([words().hide(true), skip])
+            .arg(words().hide(true))
+            .args(option)
     });
     let matches = Cli::command().subcommands(commands).get_matches();
     match matches.subcommand().filter(|(verb, _)| reading::verbs().any(|known| known == *verb)) {
         Some((verb, rest)) => {
-            let skip = rest.get_flag("skip").then(|| "--skip".to_owned());
-            let words = [verb.to_owned()]
-                .into_iter()
-                .chain(rest.get_many("words").into_iter().flatten().cloned())
-                .chain(skip);
+            let mut words: Vec<String> = rest.get_many("words").into_iter().flatten().cloned().collect();
+            words.extend((verb == "resume" && rest.get_flag("skip")).then(|| "--skip".into()));
+            let form = match verb {
+                "status" if rest.get_flag("watch") => Form::Watched,
+                "why" if rest.contains_id("html") => {
+                    // In `why --html T-3`, that is no file.
+                    let mut file = rest.get_one::<String>("html").cloned();
+                    words.extend(file.take_if(|_| words.is_empty()));
+                    Form::Html(file.map(PathBuf::from))
+                }
+                _ => Form::Once,
+            };
+            words.insert(0, verb.into());
             let config = rest.get_one::<PathBuf>("config").cloned().unwrap_or_default();
-            Cli { config, json: rest.get_flag("json"), verb: Verb::Command(words.collect()) }
+            Cli { config, json: rest.get_flag("json"), verb: Verb::Command(words, form) }
         }
         None => Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()),
     }
@@ -119,7 +146,7 @@ async fn run(cli: Cli, output: Output) -> Result<ExitCode> {
         Verb::Run => Session::with(config, serve).await,
         Verb::Chat { agent } => Session::with(config, async |it| chat::chat(it, agent, output).await).await,
         Verb::Publish => Session::with(config, async |it| publish(it, output).await).await,
-        Verb::Command(words) => {
+        Verb::Command(words, form) => {
             match Vec::from_iter(words.iter().map(String::as_str))[..] {
                 ["memory", "import", file] => return memory::import(config, file, output).await,
                 ["memory", "import"] => {
@@ -142,7 +169,19 @@ async fn run(cli: Cli, output: Output) -> Result<ExitCode> {
                     );
                     Ok(output.print(&text, &json!({ "help": wording::help() })))
                 }
-                command => Session::with(config, async |it| it.command(&words, &command, output).await).await,
+                command => {
+                    Session::with(config, async |it| match (form, &command) {
+                        (Form::Watched, Command::Status { agent, only }) => {
+                            reports::watch(it, agent.as_deref(), *only, output).await
+                        }
+                        (Form::Watched, _) => anyhow::bail!("`--watch` goes with `status [AGENT] [TOPIC]`"),
+                        (Form::Html(file), _) => {
+                            reports::page(it, &words, &command, file.as_deref(), output).await
+                        }
+                        (Form::Once, _) => it.command(&words, &command, output).await,
+                    })
+                    .await
+                }
             }
         }
     }

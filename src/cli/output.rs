@@ -11,10 +11,13 @@ pub struct Output {
 }
 
 impl Output {
+    pub fn line(self, text: &str, data: &Value) -> String {
+        if self.json { data.to_string() } else { harmless(text) }
+    }
+
     pub fn print(self, text: &str, data: &Value) -> ExitCode {
-        let line = if self.json { data.to_string() } else { harmless(text) };
         // A reader that has gone, such as `head`, wants no more.
-        let _ = writeln!(std::io::stdout(), "{line}");
+        let _ = writeln!(std::io::stdout(), "{}", self.line(text, data));
         ExitCode::SUCCESS
     }
 

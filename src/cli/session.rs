@@ -9,7 +9,7 @@ use sqlx::postgres::PgConnectOptions;
 use steward_api::Place;
 
 use super::output::Output;
-use crate::domain::action::ActionState;
+use crate::domain::action::{ActionState, Done};
 use crate::domain::command::Command;
 use crate::domain::event::TERMINAL;
 use crate::node::postgres::PrivatePostgres;
@@ -50,26 +50,38 @@ impl Session {
         Ok(self.runtime.store().begin("node.find").await?.live_nodes().await? > 0)
     }
 
-    pub async fn command(&self, words: &str, command: &Command, output: Output) -> Result<ExitCode> {
+    /// With no node to follow the files, an edit would otherwise go unseen by a command. Says whether there is one.
+    pub async fn follow_files(&self) -> Result<bool> {
         let has_node = self.has_node().await?;
-        // With no node to follow the files, an edit would otherwise go unseen by this very command.
         if !has_node && let Ok(files) = self.runtime.read_files() {
             self.runtime.offer(&files, false).await?;
         }
+        Ok(has_node)
+    }
+
+    pub async fn run(&self, words: &str, command: &Command) -> Result<Done> {
+        let has_node = self.follow_files().await?;
         let mut action = self.runtime.intake.command(&Place::new(TERMINAL, "cli"), words, command).await?;
         if action.state == ActionState::Pending {
             action = self.runtime.ledger.finish_search(action.id).await?;
         }
         self.runtime.store().ring_others().await?;
-        let note = action.note.as_deref().unwrap_or_default();
+        let note = action.note.unwrap_or_default();
         if action.state != ActionState::Succeeded {
-            return Ok(output.fail(note));
+            return Ok(Err(note));
         }
         if !has_node && action.call.risk > steward_api::Risk::Read && !action.call.tool.starts_with("memory.")
         {
             eprintln!("No node is running, so what follows from this waits for `steward run`.");
         }
-        Ok(output.print(note, &action.result.clone().unwrap_or_default()))
+        Ok(Ok((note, action.result.unwrap_or_default())))
+    }
+
+    pub async fn command(&self, words: &str, command: &Command, output: Output) -> Result<ExitCode> {
+        Ok(self
+            .run(words, command)
+            .await?
+            .map_or_else(|why| output.fail(&why), |(text, data)| output.print(&text, &data)))
     }
 }
 

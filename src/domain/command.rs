@@ -20,9 +20,9 @@ pub enum Command {
     /// List the commands.
     #[serde(rename = "report.help")]
     Help {},
-    /// Show what is running, waiting or in doubt.
+    /// Show what is running, waiting, failed, verified or in doubt.
     #[serde(rename = "report.status")]
-    Status { agent: Option<String> },
+    Status { agent: Option<String>, only: Option<Topic> },
     /// List the agents.
     #[serde(rename = "report.agents")]
     Agents {},
@@ -53,6 +53,22 @@ pub enum Command {
     /// Show what an agent would have done, beside what people did.
     #[serde(rename = "report.shadow")]
     Shadow { agent: String },
+    /// Show how each version of an agent has done.
+    #[serde(rename = "report.scorecards")]
+    Scorecards {
+        agent: Option<String>,
+        #[schemars(with = "Option<String>")]
+        over: Option<Span>,
+    },
+    /// Keep a status message up to date here.
+    #[serde(rename = "status.pin")]
+    PinStatus { agent: Option<String> },
+    /// Stop that.
+    #[serde(rename = "status.unpin")]
+    UnpinStatus {},
+    /// Get a report here at times such as "every monday at 9".
+    #[serde(rename = "digest.set")]
+    Digest { report: String, when: String },
 
     /// Approve a request. With `always`, such as "7d", the like of it needs no approval for that long.
     #[serde(rename = "approval.approve")]
@@ -222,6 +238,38 @@ pub struct Selection {
     pub due: bool,
 }
 
+/// The questions that `status` answers.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Topic {
+    Running,
+    Waiting,
+    Failed,
+    Uncertain,
+    Verified,
+    Memory,
+    Grants,
+    Decisions,
+}
+
+impl Topic {
+    pub const ALL: [Self; 8] = [
+        Self::Running,
+        Self::Waiting,
+        Self::Failed,
+        Self::Uncertain,
+        Self::Verified,
+        Self::Memory,
+        Self::Grants,
+        Self::Decisions,
+    ];
+
+    pub fn word(self) -> &'static str {
+        ["running", "waiting", "failed", "uncertain", "verified", "memory", "grants", "decisions"]
+            [self as usize]
+    }
+}
+
 /// What `why` can be asked about.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
@@ -278,6 +326,8 @@ impl Command {
         let tool = self.proposal("", Vec::new()).tool;
         match self {
             Self::Adopt { .. } => "shadow",
+            Self::PinStatus { .. } | Self::UnpinStatus {} => "status",
+            Self::Digest { .. } => "digest",
             Self::Give(_) => "grant",
             Self::Remind { .. } => "remind",
             Self::Cancel { .. } => "schedules",

@@ -217,10 +217,7 @@ impl History {
 
     /// This wake-up's steps, the latest first.
     pub fn steps(&self) -> impl Iterator<Item = &Step> {
-        self.wakeup().filter_map(|entry| match entry {
-            Entry::Step(step) => Some(&**step),
-            _ => None,
-        })
+        self.wakeup().filter_map(Entry::step)
     }
 
     /// The events that no briefing has yet been made for, with their numbers.
@@ -240,6 +237,13 @@ impl History {
 }
 
 impl Entry {
+    pub fn step(&self) -> Option<&Step> {
+        match self {
+            Self::Step(step) => Some(step),
+            _ => None,
+        }
+    }
+
     pub fn event(&self) -> Option<EventId> {
         match self {
             Self::Event { event, .. } => Some(*event),

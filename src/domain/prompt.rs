@@ -240,7 +240,9 @@ pub fn due(schedule: &Schedule, missed: usize) -> String {
         ScheduleOrigin::Definition => format!("Your schedule `{cron}` is due."),
         ScheduleOrigin::Wait => "The time that you waited for has come.".into(),
         ScheduleOrigin::Agent => format!("Your schedule {id} is due. Your note: {note}"),
-        ScheduleOrigin::Reminder => format!("{} reminds you: {note}", schedule.owner),
+        ScheduleOrigin::Reminder | ScheduleOrigin::Digest => {
+            format!("{} reminds you: {note}", schedule.owner)
+        }
     };
     if missed == 0 { due } else { format!("{due} It also stands for {missed} earlier that were missed.") }
 }

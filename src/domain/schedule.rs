@@ -22,6 +22,8 @@ pub enum ScheduleOrigin {
     Wait,
     /// A person's `remind`.
     Reminder,
+    /// A person's `digest`. Its note is the report.
+    Digest,
 }
 
 #[derive(Clone, Debug, sqlx::FromRow)]

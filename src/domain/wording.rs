@@ -31,6 +31,28 @@ pub fn ago(age: TimeDelta) -> String {
     largest.map_or_else(|| "just now".into(), |(count, unit)| format!("{count} {unit} ago"))
 }
 
+/// Such as `40 ms`, `12 s` or `3 h`.
+pub fn lasting(span: TimeDelta) -> String {
+    let units = [
+        (span.num_days(), "d"),
+        (span.num_hours(), "h"),
+        (span.num_minutes(), "min"),
+        (span.num_seconds(), "s"),
+    ];
+    let (count, unit) =
+        units.into_iter().find(|(count, _)| *count > 1).unwrap_or((span.num_milliseconds(), "ms"));
+    format!("{count} {unit}")
+}
+
+/// One step often costs less than a cent.
+pub fn dollars(usd: f64) -> String {
+    format!("${usd:.*}", if usd > 0.0 && usd < 0.1 { 4 } else { 2 })
+}
+
+pub fn count(count: i64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 /// Such as `github.merge` on acme/api#42.
 pub fn call(action: &Action) -> String {
     match action.call.resources.is_empty() {

@@ -4,6 +4,7 @@ mod decisions;
 mod echoes;
 mod inbox;
 mod messages;
+mod ratings;
 mod routing;
 mod timers;
 
@@ -152,6 +153,7 @@ impl Intake {
                 }
             }
         }
+        ratings::rate(tx, event, outside.message.as_ref()).await?;
         let addressee = match &outside.message {
             // An agent's words are never a command or a decision, and what it did is no news to itself.
             _ if doer == Doer::Actor => messages::Taken::By(event.source().into()),

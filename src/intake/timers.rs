@@ -5,11 +5,12 @@ use chrono::{DateTime, TimeDelta, Utc};
 use steward_api::{Audience, Risk};
 
 use super::Intake;
+use crate::domain::action::Origin;
 use crate::domain::event::{CHANNELS, Event, TERMINAL};
 use crate::domain::id::EventId;
 use crate::domain::schedule::{Schedule, ScheduleOrigin, SlotOutcome};
 use crate::domain::task::{Delivery, Task};
-use crate::domain::{prompt, wording};
+use crate::domain::{prompt, reading, wording};
 use crate::ledger::Notice;
 use crate::store::{Job, JobKind, Tx};
 
@@ -63,6 +64,13 @@ impl Intake {
             || team.is_retired(&schedule.target)
         {
             return Ok(Err("its owner or target is suspended or retired"));
+        }
+        if schedule.origin == ScheduleOrigin::Digest {
+            let Ok(report) = reading::command(schedule.note.as_deref().unwrap_or_default()) else {
+                return Ok(Err("its report cannot be read"));
+            };
+            let origin = Origin::at(schedule.place.clone());
+            return self.ledger.command(tx, &schedule.owner, &report, origin).await.map(|_| Ok(None));
         }
         let Some(agent) = team.agent(&schedule.target) else {
             return self.remind(tx, schedule).await.map(|()| Ok(None));

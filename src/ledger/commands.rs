@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use serde_json::json;
+use steward_api::Place;
 
 use super::Ledger;
 use super::lifecycle::stoppable;
@@ -89,6 +90,7 @@ pub(super) async fn concern(tx: &mut Tx, command: &Command, by: &str, origin: &O
             }
             None => own(true),
         },
+        Command::PinStatus { .. } | Command::UnpinStatus {} | Command::Digest { .. } => own(is_person),
         Command::Unlink { .. } | Command::Away { .. } | Command::Back {} | Command::Answer { .. } => {
             own(is_person)
         }
@@ -97,6 +99,17 @@ pub(super) async fn concern(tx: &mut Tx, command: &Command, by: &str, origin: &O
 }
 
 impl Ledger {
+    pub async fn viewer(&self, tx: &mut Tx, actor: &str, place: &Place) -> Result<Viewer> {
+        let (zone, is_agent) = (tx.team.zone(actor), tx.team.agent(actor).is_some());
+        Ok(Viewer {
+            zone,
+            is_agent,
+            actor: actor.into(),
+            place: place.clone(),
+            audience: self.audience(tx, place).await?,
+        })
+    }
+
     pub async fn command(
         &self,
         tx: &mut Tx,
@@ -115,14 +128,12 @@ impl Ledger {
         action: &mut Action,
         command: Command,
     ) -> Result<Done> {
-        let (actor, place) = (action.call.actor.clone(), action.origin.place.clone());
-        let audience = self.audience(tx, &place).await?;
+        let viewer = self.viewer(tx, &action.call.actor, &action.origin.place).await?;
+        let (actor, audience, is_agent) = (viewer.actor.clone(), viewer.audience.clone(), viewer.is_agent);
         let vote = |approves, reason, always| Vote { person: actor.clone(), approves, reason, always };
-        let (zone, is_agent) = (tx.team.zone(&actor), tx.team.agent(&actor).is_some());
-        let viewer = Viewer { zone, is_agent, actor: actor.clone(), place, audience: audience.clone() };
         match command {
             Command::Help {} => Ok(Ok((wording::help(), json!({ "help": wording::help() })))),
-            Command::Status { agent } => report::status(tx, &viewer, agent.as_deref()).await,
+            Command::Status { agent, only } => report::status(tx, &viewer, agent.as_deref(), only).await,
             Command::Agents {} => Ok(report::agents(&tx.team)),
             Command::Inbox {} => report::inbox(tx, &viewer, &self.memory).await,
             Command::Why { subject } => report::why(tx, &viewer, subject).await,
@@ -131,6 +142,15 @@ impl Ledger {
             Command::Grants { actor } => report::grants(tx, &viewer, actor.as_deref()).await,
             Command::Usage { over } => report::usage(tx, &viewer, over).await,
             Command::Shadow { agent } => report::shadow(tx, &viewer, &agent.to_lowercase()).await,
+            Command::Scorecards { agent, over } => {
+                report::scorecards(tx, &viewer, agent.as_deref(), over).await
+            }
+            Command::PinStatus { .. } | Command::Digest { .. } if is_agent => {
+                Ok(Err("That is for people.".into()))
+            }
+            Command::PinStatus { agent } => self.pin_status(tx, action, agent.as_deref()).await,
+            Command::UnpinStatus {} => self.unpin_status(tx, &viewer.place).await,
+            Command::Digest { report, when } => self.set_digest(tx, action, &report, &when).await,
 
             Command::Approve { approval, always } => {
                 self.vote(tx, action, approval, vote(true, None, always)).await

@@ -4,6 +4,7 @@
 
 mod approvals;
 mod authority;
+mod boards;
 mod budgets;
 mod checks;
 mod commands;
@@ -33,6 +34,7 @@ use anyhow::Result;
 use serde_json::Value;
 use steward_api::Risk;
 
+pub use self::boards::BOARD;
 pub use self::notices::Notice;
 pub use self::search::SEARCH;
 pub use self::trust::Trust;

@@ -1,9 +1,8 @@
 //! The runtime's own words, which take the same road as everyone else's.
 
-use std::pin::Pin;
-
 use anyhow::Result;
 use chrono::TimeDelta;
+use futures_util::future::BoxFuture;
 use steward_api::{Card, Manners, Place, Post, Sign};
 
 use super::Ledger;
@@ -75,12 +74,7 @@ impl Notice {
 
 impl Ledger {
     /// Boxed, since saying something is an action, and an action's outcome may be said.
-    pub fn say<'a>(
-        &'a self,
-        tx: &'a mut Tx,
-        place: &'a Place,
-        notice: Notice,
-    ) -> Pin<Box<dyn Future<Output = Result<()>> + Send + 'a>> {
+    pub fn say<'a>(&'a self, tx: &'a mut Tx, place: &'a Place, notice: Notice) -> BoxFuture<'a, Result<()>> {
         Box::pin(async move {
             let Notice { text, title, card, decides, replaces, addressee, topic } = notice;
             // Each mail may open a thread of its own, so a person is counted rather than a place.
@@ -197,8 +191,10 @@ impl Ledger {
         }
     }
 
-    pub async fn sign(&self, tx: &mut Tx, place: &Place, sign: Sign) -> Result<()> {
-        self.submit(tx, tools::signing(place, sign), Origin::at(place.clone())).await.map(drop)
+    pub fn sign<'a>(&'a self, tx: &'a mut Tx, place: &'a Place, sign: Sign) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move {
+            self.submit(tx, tools::signing(place, sign), Origin::at(place.clone())).await.map(drop)
+        })
     }
 
     /// Shows that an answer is on its way: by typing or, once it takes a while, in one message that is

@@ -1,23 +1,31 @@
 //! Answers to `status`, `inbox`, `why` and `schedules`, each as words and as data.
 
 mod authority;
+mod chain;
+mod inbox;
 mod memory;
 mod schedules;
+mod scorecards;
 mod shadow;
 mod status;
 mod undoable;
 mod usage;
 mod why;
 
+use std::collections::BTreeMap;
+
+use anyhow::Result;
 use chrono_tz::Tz;
 use serde_json::{Value, json};
 use steward_api::{Audience, Place};
 
 pub use self::authority::{agents, grants, whoami};
+pub use self::inbox::inbox;
 pub use self::memory::{in_doubt, memories, reader};
 pub use self::schedules::schedules;
+pub use self::scorecards::scorecards;
 pub use self::shadow::shadow;
-pub use self::status::{inbox, status};
+pub use self::status::status;
 pub use self::undoable::undoable;
 pub use self::usage::usage;
 pub use self::why::why;
@@ -25,8 +33,10 @@ use crate::domain::action::Action;
 use crate::domain::approval::Approval;
 use crate::domain::event::TERMINAL;
 use crate::domain::task::{Task, TaskState};
+use crate::domain::team::Team;
 use crate::domain::text::{brief, code};
 use crate::domain::wording;
+use crate::store::Tx;
 
 /// Who asks, and where the answer will be shown.
 pub struct Viewer {
@@ -52,6 +62,21 @@ impl Viewer {
     fn sees_inside(&self, task: &Task) -> bool {
         self.is_at_terminal()
             || task.may_be_shown(&self.place, &self.audience) && !(self.is_agent && task.tainted_by.is_some())
+    }
+
+    /// Whether the arguments and the outcome of an action of this task may be shown here.
+    fn sees_action(&self, team: &Team, action: &Action, task: Option<&Task>) -> bool {
+        if self.is_at_terminal() || (self.is_alone() && team.manages(&self.actor, &action.call.actor)) {
+            return true;
+        }
+        match action.origin.task {
+            Some(_) => {
+                task.is_some_and(|task| self.sees_inside(task))
+                    && action.audience.includes(&self.audience)
+                    && !(self.is_agent && action.stranger.is_some())
+            }
+            None => action.origin.place == self.place && !self.is_agent,
+        }
     }
 
     fn is_at_terminal(&self) -> bool {
@@ -91,14 +116,19 @@ fn task_line(viewer: &Viewer, task: &Task) -> String {
 fn with_reason(state: &str, reason: Option<&str>) -> String {
     match reason.map(brief) {
         Some(reason) if reason.starts_with(&format!("{state} by ")) => reason,
-        Some(reason) => format!("{state}: {reason}"),
+        Some(reason) => format!("{state}: {}", inert(&reason)),
         None => state.into(),
     }
 }
 
+/// Words that may be anybody's, in a code span if they could be taken for a link or for markup.
+fn inert(words: &str) -> String {
+    if words.contains(['<', '[', '*', '&', '\\']) { code(words) } else { words.into() }
+}
+
 fn action_line(action: &Action) -> String {
     let note = action.note.as_deref().filter(|_| !action.went_well());
-    let note = note.map(|note| format!(": {}", brief(note))).unwrap_or_default();
+    let note = note.map(|note| format!(": {}", inert(&brief(note)))).unwrap_or_default();
     format!(
         "{} {}'s {} {}{note}",
         action.id,
@@ -152,21 +182,15 @@ fn approval_json(approval: &Approval) -> Value {
     })
 }
 
-/// Whether the action's arguments and outcome may be shown to the viewer.
-pub async fn sees_action(
-    tx: &mut crate::store::Tx,
-    viewer: &Viewer,
-    action: &Action,
-) -> anyhow::Result<bool> {
-    if viewer.is_at_terminal() || (viewer.is_alone() && tx.team.manages(&viewer.actor, &action.call.actor)) {
-        return Ok(true);
-    }
-    Ok(match action.origin.task {
-        Some(task) => {
-            tx.task(task).await?.is_some_and(|task| viewer.sees_inside(&task))
-                && action.audience.includes(&viewer.audience)
-                && !(viewer.is_agent && action.stranger.is_some())
-        }
-        None => action.origin.place == viewer.place && !viewer.is_agent,
-    })
+pub async fn sees_action(tx: &mut Tx, viewer: &Viewer, action: &Action) -> Result<bool> {
+    Ok(!visible(tx, viewer, vec![action.clone()]).await?.is_empty())
+}
+
+/// Those whose arguments and outcome may be shown to the viewer.
+async fn visible(tx: &mut Tx, viewer: &Viewer, mut actions: Vec<Action>) -> Result<Vec<Action>> {
+    let ids: Vec<_> = actions.iter().filter_map(|action| action.origin.task).collect();
+    let tasks = if ids.is_empty() || viewer.is_at_terminal() { Vec::new() } else { tx.tasks(&ids).await? };
+    let tasks: BTreeMap<_, _> = tasks.iter().map(|task| (Some(task.id), task)).collect();
+    actions.retain(|it| viewer.sees_action(&tx.team, it, tasks.get(&it.origin.task).copied()));
+    Ok(actions)
 }

@@ -33,7 +33,11 @@ pub async fn schedules(tx: &mut Tx, viewer: &Viewer) -> Result<Done> {
 }
 
 fn line(schedule: &Schedule, last: Option<&Slot>) -> String {
-    let verb = if schedule.origin == ScheduleOrigin::Reminder { "reminds" } else { "wakes" };
+    let verb = match schedule.origin {
+        ScheduleOrigin::Reminder => "reminds",
+        ScheduleOrigin::Digest => "reports to",
+        _ => "wakes",
+    };
     let mut line = format!("{} {verb} {}", schedule.id, schedule.target);
     line.extend(schedule.cron.iter().map(|cron| format!(" at {} ({}), next", code(cron), schedule.zone)));
     line.extend(schedule.next_at.map(|at| format!(" {}", wording::time(at, schedule.zone()))));

@@ -3,18 +3,18 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
+use super::chain::{Link, chain};
 use super::{Viewer, action_json, action_line, approval_json, section, sees_action, task_json, task_line};
-use crate::domain::action::{Action, Done};
+use crate::domain::action::Done;
 use crate::domain::command::Subject;
-use crate::domain::event::Event;
-use crate::domain::history::{Ending, Entry, Step, Submitted};
+use crate::domain::history::{Entry, Step};
 use crate::domain::id::{ActionId, TaskId};
-use crate::domain::text::{block, brief, code, cut};
-use crate::domain::wording;
+use crate::domain::text::{block, brief, cut};
+use crate::domain::{timeline, wording};
 use crate::store::Tx;
 
-/// How many of a task's latest entries are told.
-const MOST_ENTRIES: usize = 60;
+/// How many of a task's latest steps and actions are given as data.
+const MOST_LISTED: i64 = 60;
 
 /// What cannot be shown here gets the same answer as what does not exist.
 pub async fn why(tx: &mut Tx, viewer: &Viewer, subject: Subject) -> Result<Done> {
@@ -37,61 +37,11 @@ pub async fn why(tx: &mut Tx, viewer: &Viewer, subject: Subject) -> Result<Done>
 
 async fn of_task(tx: &mut Tx, viewer: &Viewer, id: TaskId) -> Result<Option<(String, Value)>> {
     let Some(task) = tx.task(id).await?.filter(|task| viewer.sees_inside(task)) else { return Ok(None) };
-    let (mut lines, mut steps, mut cut_at) = (Vec::new(), Vec::new(), None);
-    for entry in &tx.latest_entries(id, 2 * MOST_ENTRIES as i64).await? {
-        match entry {
-            Entry::Event { event, .. } => lines.push(event_line(viewer, &tx.event(*event).await?)),
-            Entry::Step(step) => {
-                lines.push(step_line(tx, step).await?);
-                steps.push(json!({ "model": step.turn.model, "chosen_because": step.chosen_because, "memories": step.memories }));
-            }
-            Entry::Stretch(stretch) => {
-                let earlier = cut_at.replace(stretch.past.from);
-                lines.extend(
-                    earlier
-                        .filter(|from| *from < stretch.past.from)
-                        .map(|_| "its context was compacted".into()),
-                );
-            }
-            Entry::Rest { state, reason } => {
-                lines.push(super::with_reason(&state.to_string().replace('_', " "), Some(reason)))
-            }
-            Entry::Note { text } => lines.push(format!("the runtime told it: {}", brief(text))),
-            Entry::Overruled { turn, why } => {
-                lines.push(format!("{} proposed a step, which was set aside, since {why}", code(&turn.maker)))
-            }
-            Entry::Results { .. } | Entry::Briefing { .. } | Entry::Overflow => {}
-        }
-    }
     let mut data = task_json(viewer, &task);
-    (data["history"], data["steps"]) = (json!(lines), json!(steps));
-    data["actions"] = tx.actions_of(id, MOST_ENTRIES as i64).await?.iter().map(action_json).collect();
-    let parts = [Some(task_line(viewer, &task)), section("History", lines)];
-    Ok(Some((parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n"), data)))
-}
-
-async fn step_line(tx: &mut Tx, step: &Step) -> Result<String> {
-    let turn = &step.turn;
-    let mut line = format!("{} (definition {}; {})", code(&turn.maker), step.definition, step.chosen_because);
-    line.extend(
-        (!step.memories.is_empty()).then(|| format!(", having seen {},", wording::ids(&step.memories))),
-    );
-    match turn.ending {
-        Ending::CutOff => line += " was cut off",
-        Ending::Refused => line += " declined",
-        Ending::Complete if turn.text.is_empty() => {}
-        Ending::Complete => line.push_str(&format!(" said: {}", brief(&turn.text))),
-    }
-    for (call, outcome) in turn.calls.iter().zip(&step.outcomes) {
-        line += "\n  - ";
-        match outcome {
-            Submitted::Action(id) => line.extend(tx.action(*id).await?.as_ref().map(action_line)),
-            Submitted::Error(why) => {
-                line.push_str(&format!("{} was no valid call: {}", code(&brief(&call.name)), brief(why)))
-            }
-        }
-    }
-    Ok(line)
+    let entries = tx.entries(id, None, None, 2 * MOST_LISTED).await?;
+    data["steps"] = entries.iter().filter_map(|(.., entry)| entry.step()).map(step_json).collect();
+    data["actions"] = tx.actions_of(id, MOST_LISTED).await?.iter().map(action_json).collect();
+    Ok(Some(with_chain(tx, viewer, Link::Task(id), vec![task_line(viewer, &task)], data).await?))
 }
 
 async fn of_action(tx: &mut Tx, viewer: &Viewer, id: ActionId) -> Result<Option<(String, Value)>> {
@@ -102,15 +52,6 @@ async fn of_action(tx: &mut Tx, viewer: &Viewer, id: ActionId) -> Result<Option<
     if !asked_of_viewer && !sees_action(tx, viewer, &action).await? {
         return Ok(None);
     }
-    let cause = match action.origin.cause {
-        Some(event) => Some(tx.event(event).await?),
-        None => None,
-    };
-    let memories = match tx.step_behind(&action).await? {
-        Some(Entry::Step(step)) => step.memories,
-        _ => Vec::new(),
-    };
-    let seen = (!memories.is_empty()).then(|| format!("that step saw {}", wording::ids(&memories)));
     let transitions = tx.transitions(id).await?;
     let life = transitions.iter().map(|step| {
         let note = step.note.as_ref().map(|note| format!(": {}", brief(note))).unwrap_or_default();
@@ -119,7 +60,6 @@ async fn of_action(tx: &mut Tx, viewer: &Viewer, id: ActionId) -> Result<Option<
     let parts = [
         Some(action_line(&action)),
         Some(block(&cut(&format!("{} {}", action.call.tool, action.call.args), 4000))),
-        section("Cause", origin_lines(viewer, &action, cause.as_ref()).chain(seen)),
         approval.as_ref().map(|approval| format!("{}\n\n{}", wording::verdict(approval), approval.preview)),
         section("Life", life),
         action
@@ -127,31 +67,45 @@ async fn of_action(tx: &mut Tx, viewer: &Viewer, id: ActionId) -> Result<Option<
             .as_ref()
             .map(|seen| format!("**Evidence**\n{}", block(&cut(&seen.to_string(), 2000)))),
     ];
-    let mut data = action_json(&action);
-    data["cause"] = json!(cause.map(|event| {
-        json!({ "id": event.id, "type": event.kind, "author": event.actor, "place": event.place, "time": event.time })
-    }));
+
+    let (mut data, behind) = (action_json(&action), tx.step_behind(&action).await?);
+    let step = behind.as_ref().and_then(Entry::step);
+    if let Some(cause) = action.origin.cause {
+        let event = tx.event(cause).await?;
+        data["cause"] = json!({ "id": event.id, "type": event.kind, "author": event.actor, "place": event.place, "time": event.time });
+    }
     data["approval"] = json!(approval.as_ref().map(approval_json));
-    data["memories"] = json!(memories);
+    data["step"] = json!(step.map(step_json));
+    data["memories"] = json!(step.map_or(&[][..], |step| &step.memories));
     data["transitions"] = json!(transitions);
     data["result"] = json!(action.result);
     data["evidence"] = json!(action.evidence);
-    Ok(Some((parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n"), data)))
+    Ok(Some(with_chain(tx, viewer, Link::Action(id), parts.into_iter().flatten().collect(), data).await?))
 }
 
-fn origin_lines(viewer: &Viewer, action: &Action, cause: Option<&Event>) -> impl Iterator<Item = String> {
-    let proposed = action.origin.task.map(|task| {
-        let why =
-            action.origin.why.as_ref().map(|why| format!(", saying: {}", brief(why))).unwrap_or_default();
-        format!("{} proposed it in {task}{why}", action.call.actor)
-    });
-    cause.map(|event| event_line(viewer, event)).into_iter().chain(proposed)
+async fn with_chain(
+    tx: &mut Tx,
+    viewer: &Viewer,
+    start: Link,
+    mut parts: Vec<String>,
+    mut data: Value,
+) -> Result<(String, Value)> {
+    let moments = chain(tx, viewer, start).await?;
+    let diagram = timeline::diagram(&moments);
+    // No other channel draws one.
+    if viewer.place.channel() == "github" && !viewer.is_agent && !moments.is_empty() {
+        parts.insert(1, format!("```mermaid\n{diagram}\n```"));
+    }
+    parts.extend(section("How it came about", timeline::list(&moments, viewer.zone)));
+    (data["chain"], data["diagram"]) = (json!(moments), diagram.into());
+    Ok((parts.join("\n\n"), data))
 }
 
-fn event_line(viewer: &Viewer, event: &Event) -> String {
-    let what = match &event.text {
-        Some(text) => format!("{} wrote {}", event.source(), code(&brief(text))),
-        None => format!("{}: {}", event.kind, code(&brief(&event.summary))),
-    };
-    format!("{} {what}", wording::time(event.time, viewer.zone))
+fn step_json(step: &Step) -> Value {
+    json!({
+        "model": step.turn.model,
+        "chosen_because": step.chosen_because,
+        "definition": step.definition,
+        "memories": step.memories,
+    })
 }

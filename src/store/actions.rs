@@ -252,17 +252,6 @@ impl Tx {
         Ok(sqlx::query_as(sql).bind(topic).fetch_optional(self.db()).await?)
     }
 
-    /// Writes that changed since then, other than commands and words that arrived. The latest first.
-    pub async fn recent_writes(&mut self, since: DateTime<Utc>, most: i64) -> Result<Vec<Action>> {
-        let sql = "select * from action
-                   where risk <> 'read' and updated_at > $1 and (task is not null or actor = 'system')
-                     and tool <> 'sign'
-                     and (tool not in ('reply', 'notice') or state in ('failed', 'ready') and attempts > 0
-                          or verification = 'contradicted')
-                   order by updated_at desc limit $2";
-        Ok(sqlx::query_as(sql).bind(since).bind(most).fetch_all(self.db()).await?)
-    }
-
     /// How many commands an actor has given since then.
     pub async fn calls_since(&mut self, actor: &str, since: DateTime<Utc>) -> Result<i64> {
         let sql = "select count(*) from action where risk <> 'read' and updated_at > $2 and actor = $1";

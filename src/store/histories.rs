@@ -25,14 +25,6 @@ impl Tx {
         Ok(History { start, entries: rows.into_iter().map(|(_, entry)| entry.0).collect() })
     }
 
-    /// Oldest first.
-    pub async fn latest_entries(&mut self, task: TaskId, most: i64) -> Result<Vec<Entry>> {
-        let sql = "select body from entry where task = $1 order by seq desc limit $2";
-        let rows: Vec<Json<Entry>> =
-            sqlx::query_scalar(sql).bind(task).bind(most).fetch_all(self.db()).await?;
-        Ok(rows.into_iter().rev().map(|entry| entry.0).collect())
-    }
-
     /// Appends to a locked task's history, and gives the entry back as every later read will see it.
     pub async fn append(&mut self, task: TaskId, entry: &Entry) -> Result<Entry> {
         let sql = "insert into entry (task, seq, body)

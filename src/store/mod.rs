@@ -6,17 +6,21 @@
 mod actions;
 mod approvals;
 mod artifacts;
+mod boards;
 mod definitions;
 mod events;
 mod grants;
 mod histories;
 mod jobs;
 mod memories;
+mod overview;
 mod people;
 mod recall;
 mod schedules;
+mod scores;
 mod spend;
 mod tasks;
+mod trail;
 mod watch;
 mod workspaces;
 
@@ -29,9 +33,11 @@ use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
 use sqlx::{ConnectOptions, PgConnection, PgPool, Postgres, Transaction};
 use tokio::sync::Notify;
 
+pub use self::boards::Board;
 pub use self::definitions::Folder;
 pub use self::jobs::{Heartbeat, Job, JobKind, Presence};
 pub use self::memories::Origins;
+pub use self::overview::{Decision, Lately, MOST_COUNTED};
 pub use self::spend::{Spend, Spent};
 use crate::domain::team::Team;
 

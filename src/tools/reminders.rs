@@ -52,7 +52,7 @@ pub async fn remind(
     add(tx, Schedule { target, audience, note: Some(text.into()), cause: Some(action.id), ..schedule }).await
 }
 
-pub(super) async fn add(tx: &mut Tx, mut schedule: Schedule) -> Result<Done> {
+pub async fn add(tx: &mut Tx, mut schedule: Schedule) -> Result<Done> {
     let set = |other: &&Schedule| other.origin == schedule.origin;
     if tx.schedules(Some(&schedule.owner)).await?.iter().filter(set).count() >= MOST_SCHEDULES {
         return Ok(Err(format!(

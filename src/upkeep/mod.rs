@@ -11,7 +11,7 @@ use anyhow::Result;
 
 pub use self::watch::{WATCH, WATCH_EVERY};
 use crate::config::Patience;
-use crate::ledger::{Ledger, SEARCH};
+use crate::ledger::{BOARD, Ledger, SEARCH};
 use crate::memory::{EMBED, TIDY};
 use crate::store::Job;
 
@@ -26,6 +26,9 @@ impl Upkeep {
             TIDY => self.tidy(job).await,
             WATCH => self.watch(job).await,
             EMBED => self.embed(job).await,
+            key if let Some(place) = key.strip_prefix(BOARD) => {
+                self.ledger.refresh_board(job, &place.to_owned().into()).await
+            }
             key if let Some(id) = key.strip_prefix(SEARCH) => {
                 self.ledger.finish_search(id.parse().map_err(anyhow::Error::msg)?).await.map(drop)
             }

@@ -257,7 +257,7 @@ async fn reports_show_a_public_thread_nothing_private() {
     assert_has(&acme.cli("why T-1").await, "salary");
     expect![[r#"
         bob: @steward status
-        steward[bot]: Asleep: release.
+        steward[bot]: Nothing under running, waiting, failed, uncertain, verified, memory, decisions.
         bob: @steward why T-1
         steward[bot]: There is no T-1 that can be shown here.
     "#]]

@@ -90,10 +90,6 @@ async fn a_merge_is_approved_by_mail_while_steward_is_dead() {
         github.merge {"head":"HEAD","repo":"acme/api","number":1}
         ```
 
-        **Cause**
-        - TIME github:bob wrote `@steward merge this`
-        - release proposed it in T-1, saying: The change is small and nothing objects.
-
         A-1 was approved by dana.
 
         merge acme/api#1

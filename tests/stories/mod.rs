@@ -30,6 +30,7 @@ mod people;
 mod providers;
 mod recall;
 #[cfg(all(feature = "discord", feature = "email", feature = "github", feature = "matrix"))]
+mod reports;
 mod rooms;
 mod schedules;
 #[cfg(all(feature = "email", feature = "github"))]

@@ -184,7 +184,7 @@ impl Team {
     }
 }
 
-async fn from_issue_to_alert(name_of: fn(&str) -> String) {
+async fn from_issue_to_alert(name_of: fn(&str) -> String) -> Team {
     let team = Team::start(name_of).await;
     let Team { world, github, mail, git } = &team;
 
@@ -269,11 +269,59 @@ async fn from_issue_to_alert(name_of: fn(&str) -> String) {
     .assert_eq(
         &rounds.iter().map(|(kind, round)| format!("{kind}: {}\n", round.join(", "))).collect::<String>(),
     );
+    team
 }
 
 #[tokio::test]
 async fn the_starter_team_takes_an_unclear_issue_to_a_release_and_hears_the_alert() {
-    from_issue_to_alert(str::to_owned).await;
+    let Team { world, .. } = &from_issue_to_alert(str::to_owned).await;
+
+    let status = async |topic: &str, key: &str| {
+        let items = world.json(&format!("status {topic}")).await[topic].take();
+        let mut values: Vec<_> =
+            items.as_array().unwrap().iter().map(|it| it[key].as_str().unwrap().to_owned()).collect();
+        values.sort();
+        values
+    };
+    let stored = async |sql: &str| {
+        let mut values = world.column(&format!("select {sql}")).await;
+        values.sort();
+        values
+    };
+    for topic in ["running", "waiting", "uncertain"] {
+        assert_eq!(status(topic, "id").await, [""; 0]);
+    }
+    assert_eq!(status("failed", "tool").await, ["workspace.run"]);
+    let writes =
+        "'X-' || id from action where (tool like 'github.%' or tool = 'git.push') and risk <> 'read'";
+    assert_eq!(status("verified", "id").await, stored(writes).await);
+    assert_eq!(status("memory", "id").await, stored("'M-' || id from memory").await);
+    let used = "'G-' || \"grant\" from grant_use group by \"grant\", actor";
+    assert_eq!(status("grants", "id").await, stored(used).await);
+    let mut deciders: Vec<_> = world.model.requests().iter().map(|it| it.agent().to_owned()).collect();
+    deciders.sort();
+    assert_eq!(status("decisions", "agent").await, deciders);
+    assert_eq!(world.json("status").await["spent"][0]["usd"], deciders.len() as f64);
+
+    let release = world.action("tool = 'github.create_release'").await;
+    let (why, mut from) = (world.tidy(&world.cli(&format!("why {release}")).await), 0);
+    for part in [
+        "The greeting is impersonal",
+        "erin answered X-n by email",
+        "product's `github.label`",
+        "developer's `github.open_pull`",
+        "tester's `github.write_check`",
+        "dana approved A-1 by email",
+        "release's `github.merge`",
+        "fay approved A-2 by email",
+        "in `email:",
+        "release's `github.create_release`",
+        "converged: ",
+    ] {
+        from += why[from..]
+            .find(part)
+            .unwrap_or_else(|| panic!("{part} is missing, or out of order, in:\n{why}"));
+    }
 }
 
 #[tokio::test]

@@ -48,6 +48,9 @@ pub enum Sign {
     Typing,
     /// This [invitation](crate::Event::invitation) is taken up.
     Accept(Value),
+    /// The post with this [receipt](Receipt::data) is kept in sight, or no longer.
+    Pin(Value),
+    Unpin(Value),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -169,6 +169,16 @@ impl Connection {
                         other => other.map(drop).map_err(fault::of_read),
                     }
                 }
+                Sign::Pin(receipt) | Sign::Unpin(receipt) => {
+                    let Posted { room, events } = parse_args(receipt)?;
+                    let (room, Some(first)) = (session.member_of(&room)?, events.first()) else {
+                        return Ok(());
+                    };
+                    let is_pin = matches!(sign, Sign::Pin(_));
+                    let changed =
+                        if is_pin { room.pin_event(first).await } else { room.unpin_event(first).await };
+                    changed.map(drop).map_err(fault::of_read)
+                }
                 Sign::Typing => {
                     for room in session.rooms(&Address::parse(place.as_str())?.name).await? {
                         session.typing.lock().await.insert(room.room_id().to_owned());

@@ -4,16 +4,19 @@ use std::str::FromStr;
 
 use steward_api::fresh::fold;
 
-use crate::domain::command::{Command, Gift, Selection, Subject};
+use crate::domain::command::{Command, Gift, Selection, Subject, Topic};
 use crate::domain::when::When;
 
 /// The most words in a time, such as `every other friday at 9:00`.
 const MAX_WHEN: usize = 12;
 
 /// How each command is written, and what it does.
-pub const USAGE: [(&str, &str); 36] = [
+pub const USAGE: [(&str, &str); 38] = [
     ("help", "this list"),
-    ("status [AGENT]", "what is running, waiting or in doubt"),
+    (
+        "status [AGENT] [TOPIC] | status pin [AGENT] | status unpin",
+        "what is going on, once or kept up to date",
+    ),
     ("inbox", "what waits for you"),
     ("agents", "who they are, and who manages them"),
     ("why T-3|X-9|A-17", "how it came about"),
@@ -39,6 +42,8 @@ pub const USAGE: [(&str, &str); 36] = [
     ("revoke G-4", "end a grant, and all that was given out of it"),
     ("grants [ACTOR]", "who gave what to whom, and its use"),
     ("usage [30d]", "what was spent, by agent, model and day"),
+    ("scorecards [AGENT] [30d|weekly]", "how each version of an agent has done"),
+    ("digest REPORT every WHEN", "such as: digest status every weekday at 9"),
     ("remind me|NAME WHEN to TEXT", "such as: remind me tomorrow at 9 to check the release"),
     ("schedules [cancel S-3]", "what is due when"),
     (
@@ -93,8 +98,22 @@ pub(super) fn parse(text: &str) -> Result<Command, String> {
             task,
             note: Some(typed[2..].join(" ")).filter(|note| !note.is_empty()),
         }),
-        ["status"] => Some(Command::Status { agent: None }),
-        ["status", agent] => name(agent).map(|agent| Command::Status { agent: Some(agent) }),
+        ["status", "pin"] | ["pin", "status"] => Some(Command::PinStatus { agent: None }).filter(|_| !asks),
+        ["status", "pin", agent] if !asks => {
+            name(agent).map(|agent| Command::PinStatus { agent: Some(agent) })
+        }
+        ["status", "unpin"] | ["unpin", "status"] => Some(Command::UnpinStatus {}).filter(|_| !asks),
+        ["status", ref rest @ ..] => {
+            let topic = |word: &str| Topic::ALL.into_iter().find(|it| it.word() == word);
+            agent_and(rest, topic).map(|(agent, only)| Command::Status { agent, only })
+        }
+        ["scorecards" | "scorecard", ref agent @ .., "weekly"] if !asks => {
+            digest(&[&["scorecards"], agent, &["every", "monday", "at", "9"]].concat())
+        }
+        ["scorecards" | "scorecard", ref rest @ ..] => {
+            agent_and(rest, |span| span.parse().ok()).map(|(agent, over)| Command::Scorecards { agent, over })
+        }
+        ["digest", ref rest @ ..] if !asks => digest(rest),
         ["why", about] => subject(about).map(|subject| Command::Why { subject }),
         ["remind", _, _, ..] => remind(&typed[1..]),
         ["wake", _, ..] if !asks || folded.contains(':') => wake(&typed[1..].join(" ")),
@@ -178,6 +197,23 @@ fn usage(verb: &str) -> String {
         Some((usage, purpose)) => format!("usage: {usage} ({purpose})"),
         None => crate::domain::mistake::unknown("command", verb, verbs()),
     }
+}
+
+/// `[AGENT] [LAST]`.
+fn agent_and<T>(words: &[&str], last: impl Fn(&str) -> Option<T>) -> Option<(Option<String>, Option<T>)> {
+    match (words, last(&words.join(" "))) {
+        ([], _) => Some((None, None)),
+        (_, Some(last)) => Some((None, Some(last))),
+        ([agent], _) => Some((Some(name(agent)?), None)),
+        ([agent, rest @ ..], _) => Some((Some(name(agent)?), Some(last(&rest.join(" "))?))),
+    }
+}
+
+fn digest(words: &[&str]) -> Option<Command> {
+    let (report, when) = words.split_at(words.iter().position(|word| *word == "every").filter(|at| *at > 0)?);
+    let (report, when) = (report.join(" "), when.join(" "));
+    let is_report = parse(&report).ok()?.proposal("", Vec::new()).tool.starts_with("report.");
+    is_report.then_some(Command::Digest { report, when })
 }
 
 /// `WHO TOOL`, and then clauses that each start with a keyword.

@@ -139,6 +139,20 @@ impl Discord {
         world.shown(id)
     }
 
+    pub fn react(&self, who: &str, to: &Message, emoji: &str) {
+        const GUILD_MESSAGE_REACTIONS: u64 = 1 << 10;
+        let (user, mut world) = (self.user_id(who), self.world());
+        let stored = &world.messages[&to.id];
+        let reaction = json!({
+            "user_id": user, "channel_id": stored.channel.to_string(), "message_id": to.id.to_string(),
+            "guild_id": world::GUILD.to_string(), "message_author_id": stored.author.to_string(),
+            "emoji": { "id": null, "name": emoji }, "burst": false, "type": 0,
+        });
+        for session in world.sessions.iter_mut().filter(|it| it.intents & GUILD_MESSAGE_REACTIONS != 0) {
+            session.dispatch("MESSAGE_REACTION_ADD", &reaction);
+        }
+    }
+
     pub fn edit(&self, message: &Message, text: &str) {
         let mut world = self.world();
         let stored = world.messages.get_mut(&message.id).unwrap();

@@ -138,7 +138,7 @@ impl Desk<'_> {
             author: spot.author(user, false, self.names.me),
             deed: format!("{} {deed}", user.name),
             data: json!({ "id": id, "text": message.text, "username": user.name, "bot": false }),
-            message: Message { handles: self.names.handles(), direct: true, reference, ..message },
+            message: Some(Message { handles: self.names.handles(), direct: true, reference, ..message }),
         };
         self.inbox.accept(said.into(), None).await
     }

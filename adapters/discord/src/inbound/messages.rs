@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use serenity::all::{ChannelId, Message, MessageId, RoleId, Route};
+use serenity::all::{ChannelId, Message, MessageId, Reaction, RoleId, Route, User};
 use steward_api::{Arrival, Attachment, Cursor, Fault};
 use tokio::time::{Instant, timeout_at};
 
@@ -57,6 +57,26 @@ impl Session<'_> {
         self.commit(Said { kind: "edit", id, time, deed, ..said }.into(), None).await
     }
 
+    /// One to a message of the bot's own. Discord keeps no history of these, so it counts only if it comes live.
+    pub(super) async fn take_reaction(&mut self, reaction: Reaction) -> Result<(), Fault> {
+        let Some(id) = reaction.user_id else { return Ok(()) };
+        let spot = patiently(|| self.discord.spot_of(reaction.channel_id)).await?;
+        let mut user = reaction.member.map_or_else(User::default, |member| member.user);
+        user.id = id;
+        let (key, message, time) = (reaction.emoji.to_string(), reaction.message_id, chrono::Utc::now());
+        let said = Said {
+            kind: "reaction",
+            id: format!("{message}:{id}:{key}:{}", time.timestamp()),
+            time,
+            spot,
+            author: spot.author(&user, false, self.me),
+            deed: format!("somebody reacted with {key} to a message of Steward's"),
+            data: json!({ "message": message, "key": key }),
+            message: None,
+        };
+        self.commit(said.into(), None).await
+    }
+
     /// `None` if there is nothing to read, as with most messages when their content is withheld.
     async fn read(&mut self, spot: Spot, message: &Message) -> Result<Option<Said>, Fault> {
         if !text::is_speech(message) {
@@ -103,7 +123,7 @@ impl Session<'_> {
                 "bot": message.author.bot || message.webhook_id.is_some(),
                 "reply_to": message.referenced_message.as_ref().map(|it| it.id),
             }),
-            message: read,
+            message: Some(read),
         }))
     }
 

@@ -48,13 +48,19 @@ impl Listener for Gateway {
         let gateway: BotGateway = discord.client.ask(get(Route::GatewayBot)).await?;
         allowance::spend(inbox, &gateway.session_start_limit).await?;
 
-        let mut intents =
-            GatewayIntents::GUILDS | GatewayIntents::GUILD_MESSAGES | GatewayIntents::DIRECT_MESSAGES;
+        let mut intents = GatewayIntents::GUILDS
+            | GatewayIntents::GUILD_MESSAGES
+            | GatewayIntents::DIRECT_MESSAGES
+            | GatewayIntents::GUILD_MESSAGE_REACTIONS
+            | GatewayIntents::DIRECT_MESSAGE_REACTIONS;
         intents.set(GatewayIntents::MESSAGE_CONTENT, discord.message_content);
         let ((in_order, events), (at_once, interactions)) = (mpsc::channel(LINE), mpsc::channel(LINE));
         let deliver = move |event: &Event| match event {
             Event::InteractionCreate(event) => at_once.try_send(Box::new(event.interaction.clone())).is_ok(),
             Event::Ready(_) | Event::MessageCreate(_) | Event::MessageUpdate(_) | Event::Unknown(_) => {
+                in_order.try_send(Box::new(event.clone())).is_ok()
+            }
+            Event::ReactionAdd(added) if added.reaction.message_author_id == Some(me) => {
                 in_order.try_send(Box::new(event.clone())).is_ok()
             }
             _ => true,
@@ -127,6 +133,7 @@ impl Session<'_> {
                 event.apply_to_message(&mut message);
                 unless_closed(self.take_edit(&message).await)
             }
+            Event::ReactionAdd(event) => unless_closed(self.take_reaction(event.reaction).await),
             Event::Unknown(event) if event.kind == "MESSAGE_CREATE" => {
                 match (serde_json::from_value(event.value["channel_id"].clone()), Listed::read(event.value)) {
                     (Ok(channel), Some(listed)) => self.take_live(channel, listed).await,
@@ -186,7 +193,7 @@ struct Said {
     /// Who did what, such as `dana wrote`.
     deed: String,
     data: Value,
-    message: steward_api::Message,
+    message: Option<steward_api::Message>,
 }
 
 impl From<Said> for Arrival {
@@ -203,7 +210,7 @@ impl From<Said> for Arrival {
             summary: format!("{} in {place}", said.deed),
             place,
             data: said.data,
-            message: Some(said.message),
+            message: said.message,
             echo: None,
             traces: Vec::new(),
             invitation: None,

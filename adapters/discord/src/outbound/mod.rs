@@ -78,22 +78,30 @@ impl Voice for Messages {
     }
 
     async fn sign(&self, place: &Place, sign: &Sign) -> Result<(), Fault> {
-        let seen = match sign {
+        let message = match sign {
             Sign::Typing => None,
             Sign::Seen(reference) => match parse_args(reference)? {
                 Reference::Message(id) => Some(id),
                 // It was acknowledged when it came.
                 Reference::Interaction(_) => return Ok(()),
             },
+            Sign::Pin(receipt) | Sign::Unpin(receipt) => {
+                parse_args::<Posted>(receipt)?.messages.first().copied()
+            }
             Sign::Accept(_) => return Err(Fault::refused("a Discord bot takes no invitations")),
         };
         let channel_id = self.0.channel_at(place.rest().parse()?).await?;
-        let request = match seen {
-            Some(message_id) => {
+        let request = match (sign, message) {
+            (Sign::Seen(_), Some(message_id)) => {
                 let route = Route::ChannelMessageReactionMe { channel_id, message_id, reaction: EYES };
                 Request::new(route, LightMethod::Put)
             }
-            None => Request::new(Route::ChannelTyping { channel_id }, LightMethod::Post),
+            (_, Some(message_id)) => {
+                let method =
+                    if matches!(sign, Sign::Pin(_)) { LightMethod::Put } else { LightMethod::Delete };
+                Request::new(Route::ChannelPin { channel_id, message_id }, method)
+            }
+            (_, None) => Request::new(Route::ChannelTyping { channel_id }, LightMethod::Post),
         };
         unless_gone(self.0.client.ask::<Value>(request).await).map(drop)
     }
