@@ -10,52 +10,21 @@ private Postgres of its own.
 
 import itertools
 import json
-import os
 import random
 import re
-import subprocess
 import sys
-import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
+from installation import Steward, installation
+
+PEOPLE = {"dana": "kind: person"}
 VOCABULARY = 50_000
 QUERIES = 300
 
 
-class Steward:
-    def __init__(self, binary: str, folder: Path) -> None:
-        self.command = [binary, "--config", str(folder / "steward.toml")]
-        self.environment = {"PATH": os.environ["PATH"], "STEWARD_LOG": "steward::memory=debug"}
-
-    def run(self, *words: str, text: str = "") -> subprocess.CompletedProcess[str]:
-        command = [*self.command, *words]
-        return subprocess.run(command, input=text, env=self.environment, text=True, capture_output=True, check=True)
-
-    def load(self, entries: list[dict[str, str]]) -> None:
-        self.run("memory", "import", "-", text="\n".join(json.dumps(entry) for entry in entries))
-
-
-@contextmanager
-def installation(binary: str) -> Iterator[Steward]:
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        folder.chmod(0o755)
-        (folder / "agents").mkdir()
-        (folder / "agents/dana.md").write_text("---\nkind: person\n---\n")
-        (folder / "steward.toml").write_text("listen = '127.0.0.1:0'\n")
-        steward = Steward(binary, folder)
-        # A node keeps the database up between commands.
-        environment = {"PATH": os.environ["PATH"]}
-        with subprocess.Popen([*steward.command, "run"], env=environment, stderr=subprocess.PIPE, text=True) as node:
-            try:
-                if not any("ready on" in line for line in node.stderr or []):
-                    sys.exit("the node did not start")
-                yield steward
-            finally:
-                node.terminate()
+def load(steward: Steward, entries: list[dict[str, str]]) -> None:
+    steward.run("memory", "import", "-", text="\n".join(json.dumps(entry) for entry in entries))
 
 
 def speed(binary: str, count: int) -> None:
@@ -67,12 +36,13 @@ def speed(binary: str, count: int) -> None:
     def text(fewest: int, most: int) -> str:
         return " ".join(draw.choices(words, cum_weights=weights, k=draw.randint(fewest, most)))
 
-    with installation(binary) as steward:
+    with installation(binary, PEOPLE) as steward:
         entries = [{"id": f"e{number}", "text": text(10, 40)} for number in range(count)]
         started = time.monotonic()
-        steward.load(entries)
+        load(steward, entries)
         print(f"imported {count} entries in {time.monotonic() - started:.0f} s")
-        log = steward.run("chat", text="".join(f"memory {text(3, 12)}\n" for _ in range(QUERIES))).stderr
+        queries = "".join(f"memory {text(3, 12)}\n" for _ in range(QUERIES))
+        log = steward.run("chat", text=queries, log="steward::memory=debug").stderr
     times = sorted(int(micros) / 1000 for micros in re.findall(rf"recalled micros=(\d+) entries={count}", log))
     if len(times) != QUERIES:
         sys.exit(f"{len(times)} of {QUERIES} recalls were logged")
@@ -83,8 +53,8 @@ def quality(binary: str, files: list[str]) -> None:
     shares: list[float] = []
     for file in files:
         conversation, first = json.loads(Path(file).read_text()), len(shares)
-        with installation(binary) as steward:
-            steward.load([{"id": turn["id"], "text": turn["text"]} for turn in conversation["turns"]])
+        with installation(binary, PEOPLE) as steward:
+            load(steward, [{"id": turn["id"], "text": turn["text"]} for turn in conversation["turns"]])
             for question in conversation["questions"]:
                 found = json.loads(steward.run("memory", question["question"], "--json").stdout)
                 evidence, ten = question["evidence"], {entry["id"] for entry in found[:10]}

@@ -98,7 +98,7 @@ async fn a_prompt_that_the_provider_finds_too_long_is_compacted_until_nothing_is
     assert!(taken.text().len() < refused.text().len() / 2);
     assert_has(&taken.text(), "You: answer-8");
     assert_has(taken.messages().last().unwrap()["content"].as_str().unwrap(), "question-10");
-    assert_has(&world.cli("why T-1").await, "its context was compacted");
+    assert_has(&world.cli("why T-1").await, "T-1's context was compacted");
 
     (0..4).for_each(|_| _ = world.model.fails(413, None, "no"));
     assert_has(&world.chat("one more").await, "no longer fits the model's context");
