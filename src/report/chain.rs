@@ -15,6 +15,7 @@ use crate::domain::task::Task;
 use crate::domain::text::{brief, code};
 use crate::domain::timeline::{Kind, Moment};
 use crate::domain::wording;
+use crate::memory::heard_in;
 use crate::store::Tx;
 use crate::tools;
 
@@ -199,7 +200,7 @@ impl Walk<'_> {
     }
 
     fn event(&mut self, at: DateTime<Utc>, event: &Event, to: &str, task: Option<TaskId>) {
-        let is_seen = task.is_some() || self.viewer.sees(&event.place, &event.audience);
+        let is_seen = task.is_some() || self.sees(event);
         let reached = task.map(|task| format!(", and it reached {to} in {task}")).unwrap_or_default();
         let (who, place) = (self.name(event.source()), code(event.place.as_str()));
         // What opens a thread is known by its title, which the summary has.
@@ -315,7 +316,7 @@ impl Walk<'_> {
         let mut facts = Vec::new();
         if let Some(cause) = origin.cause.filter(|_| origin.task.is_none()) {
             let event = self.tx.event(cause).await?;
-            let words = event.text.as_deref().filter(|_| self.viewer.sees(&event.place, &event.audience));
+            let words = event.text.as_deref().filter(|_| self.sees(&event));
             let place = code(event.place.as_str());
             facts.extend(words.map(|text| format!("{cause} in {place}: {}", code(&brief(text)))));
         }
@@ -331,6 +332,10 @@ impl Walk<'_> {
             ..remark(response.created_at, &format!("{} {label}", self.name(&call.actor)))
         });
         Ok(())
+    }
+
+    fn sees(&self, event: &Event) -> bool {
+        self.viewer.sees(&event.place, &heard_in(&event.place, &event.audience))
     }
 
     /// An account's name is anybody's words.

@@ -8,6 +8,7 @@ use crate::domain::action::Done;
 use crate::domain::schedule::{Schedule, ScheduleOrigin, Slot};
 use crate::domain::text::{brief, code};
 use crate::domain::wording;
+use crate::memory::heard_in;
 use crate::store::Tx;
 
 const MOST_SCHEDULES: usize = 100;
@@ -15,7 +16,10 @@ const MOST_SLOTS: i64 = 10;
 
 pub async fn schedules(tx: &mut Tx, viewer: &Viewer) -> Result<Done> {
     let mut schedules = tx.schedules(None).await?;
-    schedules.retain(|schedule| viewer.sees(&schedule.place, &schedule.audience));
+    schedules.retain(|it| match it.note {
+        Some(_) => viewer.sees(&it.place, &heard_in(&it.place, &it.audience)),
+        None => viewer.sees(&it.place, &it.audience),
+    });
     let (mut lines, mut data) = (Vec::new(), Vec::new());
     for schedule in schedules.iter().take(MOST_SCHEDULES) {
         let slots = tx.recent_slots(schedule.id, MOST_SLOTS).await?;

@@ -61,7 +61,9 @@ async fn five_hundred_turns_fit_the_window_keep_what_matters_and_repeat_nothing(
         _ if turn.is_multiple_of(20) => format!("order {}", turn / 20 % 8),
         _ => format!("Turn {turn} is small talk. {}", "The weather holds. ".repeat(turn % 9)),
     };
-    world.chat(&Vec::from_iter((1..=500).map(line)).join("\n")).await;
+    for lines in Vec::from_iter((1..=500).map(line)).chunks(50) {
+        world.chat(&lines.join("\n")).await;
+    }
 
     let (summaries, steps): (Vec<_>, Vec<_>) =
         world.model.requests().into_iter().partition(|it| it.body["model"] == "cheap");

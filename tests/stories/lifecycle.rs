@@ -56,17 +56,33 @@ async fn a_manager_takes_a_task_over_and_hands_it_back_with_a_summary_each_way()
         dana-w: @steward takeover T-1
         steward[bot]: T-1 is yours until `handback T-1`; release does nothing there. X-n will not run.
             T-1 release in `github:acme/api#1` is taken over by dana
-            **History**
-            - TIME github:bob wrote `@steward merge this`
-            - `openai/scripted` (definition 4; it is the agent's first choice)
-              - X-n release's `github.merge` on `acme/api#1` was cancelled: taken over by dana
-            - taken over by dana
+            ```mermaid
+            sequenceDiagram
+                participant p0 as github#58;bob
+                participant p1 as release
+                participant p2 as maintainer
+                participant p3 as github
+                p0-->>p1: #64;steward merge this
+                p1->>p2: A-1 may I github.merge?
+                p1-xp3: X-n github.merge, cancelled
+                Note over p1: T-1 taken over
+            ```
+            **How it came about**
+            - TIME: E-1 `github:bob` wrote `@steward merge this` in `github:acme/api#1`, and it reached release in T-1
+            - release took a step, with `openai/scripted` (definition 4; it is the agent's first choice)
+              - having seen E-1
+            - A-1 asked a maintainer (dana) about X-n
+              - A-1 was withdrawn.
+            - X-n release's `github.merge` on `acme/api#1` was cancelled
+              - `taken over by dana`
+            - release's T-1 taken over by dana
         dana-w: I am fixing the migration myself.
         bob: @steward any news?
         dana-w: @steward handback T-1: only the docs are left
         steward[bot]: release has T-1 again.
         steward[bot]: **release**
             Carrying on.
+            **Steward checked:** Not done: `github.merge` on `acme/api#1` (X-n).
     "#]]
     .assert_eq(&acme.thread().await);
 }

@@ -249,8 +249,8 @@ async fn peoples_words_stay_words_in_the_page_and_the_diagram() {
             participant p1 as deployer
             participant p2 as terminal
             p0-->>p1: #60;script#62;x()#60;/script#62; #96;a#96;#59;#37;#37;#123;init#125;#37;#37; p0-#62;#62;p1#58;#8230;
-            Note over p1: T-1 converged
-            p1->>p2: X-n reply, succeeded"#]].assert_eq(&world.tidy(world.json("why T-1").await["diagram"].as_str().unwrap()));
+            p1->>p2: X-n reply, succeeded
+            Note over p1: T-1 converged"#]].assert_eq(&world.tidy(world.json("why T-1").await["diagram"].as_str().unwrap()));
 }
 
 #[tokio::test]

@@ -63,8 +63,23 @@ async fn a_pipe_reads_like_a_conversation() {
 
         **Steward checked:** Reported as done, but not verified: `http.post` on `WEB/deploy` (X-n).
         helper: You are welcome.
-        steward: **In the last day**
+        steward: **Still uncertain**
         - X-n helper's `http.post` on `WEB/deploy` succeeded, but could not be verified
+
+        **Changed in memory**
+        - M-1 in helper (episodic, from operator): ``In terminal:chat (T-1), operator asked: deploy it X-n `http.post` on `WEB/deploy` succeeded, but could not be verified``
+
+        **Grants used**
+        - G-2 by helper, 1 time: `ask http.post`
+
+        **Decisions**
+        - T-1 helper: default (`openai/scripted`) concluded, for $1.00
+        - T-1 helper: default (`openai/scripted`) concluded, for $1.00
+        - T-1 helper: default (`openai/scripted`) chose `http.post` (X-n), for $1.00
+
+        Nothing under running, waiting, failed, verified.
+
+        Spent in the last day: $3.00 on default in 3 calls.
 
         Asleep: helper.
     "#]]
