@@ -43,7 +43,8 @@ pub fn separating(yes: &[Cursor], no: &[Cursor]) -> Option<Condition> {
             Source::Within(_, path) => {
                 !path.iter().any(|hop| matches!(hop, Hop::After(_) | Hop::Index(_) | Hop::Only))
             }
-            Source::Input(_) => true,
+            // Work that differs by its input is another routine, which a cue tells apart.
+            Source::Input(_) => false,
         };
         these.first()?.sources().into_iter().filter(is_whole).find_map(|source| {
             let separates = |test: &Test| {

@@ -74,7 +74,7 @@ struct Draft {
 
 /// The routines in the traces, which are oldest first. Calls whose ids are `claimed` have a routine already.
 pub fn find(traces: &[Arc<Trace>], thresholds: Thresholds, mut claimed: HashSet<i64>) -> Vec<Found> {
-    let miner = Miner { traces, thresholds };
+    let miner = Miner { traces, texts: traces.iter().map(|trace| trace.text()).collect(), thresholds };
     let seeds = seeds(traces, thresholds.traces + thresholds.held_out).into_iter();
     let mut queue = Vec::from_iter(seeds.map(|mut starts| {
         starts.retain(|(trace, at)| !claimed.contains(&traces[*trace].calls[*at].id));
@@ -118,6 +118,8 @@ pub fn find(traces: &[Arc<Trace>], thresholds: Thresholds, mut claimed: HashSet<
 
 struct Miner<'t> {
     traces: &'t [Arc<Trace>],
+    /// The calls of each as one text, which is far quicker to search.
+    texts: Vec<String>,
     thresholds: Thresholds,
 }
 
@@ -159,7 +161,12 @@ impl Miner<'_> {
     fn prove(&self, Draft { routine, sources, .. }: Draft) -> Option<Found> {
         let (mut derived, mut held_out) = (Vec::new(), Vec::new());
         let mut different = 0;
-        for trial in routine.signature.trials(&routine.script, self.traces).take(MOST_TRIALS) {
+        let (tool, opening) = routine.signature.telling.first()?;
+        let parts = [opening.literals(), vec![tool]].concat();
+        let likely =
+            (0..self.traces.len()).rev().filter(|at| parts.iter().all(|part| self.texts[*at].contains(part)));
+        let trials = likely.flat_map(|at| routine.signature.trials_in(&routine.script, &self.traces[at], at));
+        for trial in trials.take(MOST_TRIALS) {
             different += usize::from(trial.verdict == Verdict::Differs);
             self.thresholds.agree(MOST_TRIALS - different, different).then_some(())?;
             if sources.contains(&trial.trace) { derived.push(trial) } else { held_out.push(trial) }

@@ -69,20 +69,28 @@ impl Signature {
         script: &'a Script,
         traces: &'a [Arc<Trace>],
     ) -> impl Iterator<Item = Trial> + 'a {
-        traces.iter().enumerate().rev().flat_map(move |(position, trace)| {
-            let (mut trials, mut from) = (Vec::new(), 0);
-            for start in 0..trace.calls.len() {
-                if let Some((inputs, is_fair)) =
-                    (start >= from).then(|| self.inputs_at(trace, start)).flatten()
-                {
-                    let mut trial = self.trial(script, trace, start, inputs);
-                    (trial.trace, from) = (position, trial.calls.last().map_or(start, |last| last + 1));
-                    trial.verdict = if is_fair { trial.verdict } else { Verdict::Differs };
-                    trials.push(trial);
-                }
+        traces
+            .iter()
+            .enumerate()
+            .rev()
+            .flat_map(move |(position, trace)| self.trials_in(script, trace, position))
+    }
+
+    pub(crate) fn trials_in(&self, script: &Script, trace: &Arc<Trace>, position: usize) -> Vec<Trial> {
+        let (mut trials, mut from) = (Vec::new(), 0);
+        for start in 0..trace.calls.len() {
+            if let Some((inputs, is_fair)) = (start >= from).then(|| self.inputs_at(trace, start)).flatten() {
+                let Trial { input, calls, verdict, .. } = self.trial(script, trace, start, inputs);
+                from = calls.last().map_or(start, |last| last + 1);
+                trials.push(Trial {
+                    trace: position,
+                    input,
+                    calls,
+                    verdict: if is_fair { verdict } else { Verdict::Differs },
+                });
             }
-            trials
-        })
+        }
+        trials
     }
 
     /// The inputs of an occurrence that starts here, and whether the agent could have given them all at that time.

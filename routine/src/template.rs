@@ -100,6 +100,19 @@ impl Template {
         }
     }
 
+    /// The texts that every value it matches has in it.
+    pub fn literals(&self) -> Vec<&str> {
+        match self {
+            Self::Constant(value) => Vec::from_iter(value.as_str()),
+            Self::Text(parts) => parts
+                .iter()
+                .filter_map(|it| if let Part::Literal(text) = it { Some(&**text) } else { None })
+                .collect(),
+            Self::Object(fields) => fields.values().flat_map(Self::literals).collect(),
+            _ => Vec::new(),
+        }
+    }
+
     /// How many inputs it takes to fill it in.
     pub fn inputs(&self) -> usize {
         let count = |source: &Source| if let Source::Input(at) = source { at + 1 } else { 0 };

@@ -43,6 +43,14 @@ impl Trace {
         at..at + reads + usize::from(calls.get(reads).is_some_and(|call| call.kind == Kind::Effect))
     }
 
+    /// The tools and the arguments of its calls.
+    pub(crate) fn text(&self) -> String {
+        self.calls.iter().fold(String::new(), |mut text, call| {
+            crate::text::spell(&call.args, &mut text);
+            text + &call.tool
+        })
+    }
+
     /// Whether its request has this lower-case word.
     pub(crate) fn is_about(&self, word: &str) -> bool {
         self.request

@@ -11,20 +11,6 @@ fn planted_sequences_are_found_and_no_decoy_is_offered() {
         let ledger = Ledger::new(seed, 2, occurrences);
         let routines = find(&ledger.traces, Thresholds::default(), HashSet::new());
         let score = ledger.score(&routines);
-        if std::env::var("SHOW").is_ok() {
-            eprintln!(
-                "seed {seed}: missing {:?}",
-                Vec::from_iter((0..ledger.sequences).filter(|it| !score.found.contains(it)).map(|it| it % 7))
-            );
-            if seed == 2 {
-                routines.iter().for_each(|it| {
-                    eprintln!(
-                        "{} {}\n{} {:?}\n{}",
-                        it.name, it.description, it.input, it.script.guards, it.script.code
-                    )
-                });
-            }
-        }
         assert!(score.decoys.is_empty(), "seed {seed}:\n{}", score.decoys.join("\n"));
         (planted, found) = (planted + ledger.sequences, found + score.found.len());
     }
