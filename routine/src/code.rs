@@ -160,6 +160,10 @@ impl Writer<'_> {
             self.line("try {");
             self.line(&format!("{name} = {call};"));
             self.line("} catch (failure) {");
+            // A value that cannot be had or trusted is no failure of the tool's.
+            if step.args.sources().iter().any(|source| matches!(source, Source::Within(..))) {
+                self.line("if (failure.result === undefined) throw failure;");
+            }
         }
         self.kept.push(name.clone());
         let failed = format!("{name} = {{ ...failure.result, {FAILED}: true }};");

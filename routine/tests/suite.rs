@@ -1,3 +1,4 @@
 mod engine;
 mod generated;
+mod learning;
 mod mining;
