@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use steward_api::Post;
+use steward_api::{Post, Risk};
 
 use super::Work;
 use crate::domain::account::signed;
@@ -12,6 +12,8 @@ use crate::domain::artifact::Artifact;
 use crate::domain::command::Command;
 use crate::domain::context::Prompt;
 use crate::domain::history::{Ending, Entry, Step, Submitted, ToolCall, Turn};
+use crate::domain::id::ActionId;
+use crate::domain::routine;
 use crate::domain::routing::Route;
 use crate::domain::text::cut;
 use crate::domain::units::backoff_or;
@@ -21,6 +23,8 @@ use crate::model::Setback;
 use crate::tools;
 
 const MOST_CALLS: usize = 32;
+const OVERTAKES: &str =
+    "this would have run before the routine had finished, so it was not run; call it now if need be";
 const MOST_CUT_OFF: usize = 3;
 /// A hiccup is not worth a message. An outage is one that lasts this many calls, or this long.
 const OUTAGE_CALLS: i32 = 3;
@@ -37,7 +41,10 @@ impl Work<'_> {
         let mut outcomes = Vec::new();
         for (position, call) in turn.calls.iter().enumerate() {
             outcomes.push(match position < MOST_CALLS {
-                true => self.submit(call, &turn.text).await?,
+                true if self.would_overtake(call, &turn.calls[..position]) => {
+                    Submitted::Error(OVERTAKES.into())
+                }
+                true => self.submit(call, &turn.text, None).await?,
                 false => {
                     Submitted::Error(format!("one turn may make {MOST_CALLS} calls, so this was not run"))
                 }
@@ -89,9 +96,32 @@ impl Work<'_> {
         }
     }
 
-    async fn submit(&mut self, call: &ToolCall, said: &str) -> Result<Submitted> {
+    /// A task's effects come in the order of its calls, and a routine's are yet to be made.
+    fn would_overtake(&self, call: &ToolCall, earlier: &[ToolCall]) -> bool {
+        earlier.iter().any(|it| routine::named(&it.name).is_some())
+            && self
+                .ledger
+                .tools
+                .spec(&call.name)
+                .is_some_and(|spec| spec.risk > Risk::Read && spec.name != REPLY)
+    }
+
+    /// `run` is the call of the routine that makes it, if the model does not.
+    pub(super) async fn submit(
+        &mut self,
+        call: &ToolCall,
+        said: &str,
+        run: Option<ActionId>,
+    ) -> Result<Submitted> {
         let offered = self.history.stretch().map_or(&[][..], |(_, stretch)| &stretch.tools);
-        let proposal = match self.ledger.tools.propose(&self.agent.name, call, offered) {
+        let proposal = match routine::named(&call.name) {
+            Some(name) => {
+                let routine = self.ledger.routine_for(&mut self.tx, &self.agent.name, name).await?;
+                routine.and_then(|routine| tools::routines::propose(&self.agent.name, &routine, &call.args))
+            }
+            None => self.ledger.tools.propose(&self.agent.name, call, offered),
+        };
+        let proposal = match proposal {
             Ok(proposal) if proposal.tool == REPLY => {
                 let (text, ids) = match steward_api::parse_args(&proposal.args) {
                     Ok(tools::own::Reply { text, files }) => (text, files),
@@ -116,7 +146,7 @@ impl Work<'_> {
             Err(why) => return Ok(Submitted::Error(why)),
         };
         let origin = self.origin(Some(said).filter(|said| !said.is_empty()));
-        let origin = Origin { cautions: self.cautions(&proposal), ..origin };
+        let origin = Origin { cautions: self.cautions(&proposal), subject: run, ..origin };
         let action = match Command::read(&proposal) {
             Some(Ok(command)) => {
                 self.ledger.command(&mut self.tx, &self.agent.name, &command, origin).await?

@@ -60,6 +60,9 @@ impl Work<'_> {
             .collect();
         let grants = self.tx.grants(&self.agent.name).await?;
         let mut offers = self.ledger.tools.offers(&team, &grants, &self.task);
+        let routines = self.tx.active_routines(&self.agent.name).await?;
+        self.bearings.routines = self.ledger.sweep(&mut self.tx, routines).await?;
+        offers.extend(self.ledger.tools.routine_offers(&self.bearings.routines, &team, &grants, &self.task));
         let can_look = offers.iter().any(|offer| self.ledger.tools.looks_outside(&offer.name));
         offers.retain(|offer| match offer.name.as_str() {
             name if self.bearings.reins.hidden.keys().any(|tool| tool.replace('.', "_") == name) => false,

@@ -12,6 +12,8 @@ mod compact;
 mod frame;
 mod perceive;
 mod recover;
+mod run;
+mod screen;
 mod steer;
 
 use std::sync::Arc;
@@ -307,9 +309,14 @@ impl<'a> Work<'a> {
         Ok(None)
     }
 
-    /// Saves the task with when it is next worth looking at, and commits.
+    /// Does what needs no model, saves the task with when it is next worth looking at, and commits.
     async fn finish(mut self) -> Result<()> {
-        self.task.ready_at = match self.task.state {
+        let mut chore_at = None;
+        if self.task.state != TaskState::TakenOver {
+            chore_at = self.screen().await?;
+            chore_at = self.run_routines().await?.then_some(self.tx.now).or(chore_at);
+        }
+        let ready_at = match self.task.state {
             _ if self.held => self.resume_at,
             TaskState::Working => self.resume_at.or(Some(self.tx.now)),
             TaskState::TakenOver => None,
@@ -319,6 +326,7 @@ impl<'a> Work<'a> {
                 .await?
                 .map(|due_at| due_at.max(self.resume_at.unwrap_or(due_at))),
         };
+        self.task.ready_at = ready_at.into_iter().chain(chore_at).min();
         if self.task.ready_at.is_none() && !self.task.is_active() {
             self.task.priority = Priority::Low;
         }
@@ -339,6 +347,7 @@ impl<'a> Work<'a> {
         (self.task.state, self.task.reason) = (state, Some(reason.clone()));
         self.show_progress().await?;
         self.ledger.memory.recount(&mut self.tx, &self.task).await?;
+        self.ledger.note_work(&mut self.tx, &self.task).await?;
         self.ledger.conclude_child(&mut self.tx, &self.task).await?;
         self.append(Entry::Rest { state, reason }).await
     }

@@ -10,6 +10,7 @@ use crate::domain::action::{ActionState, Proposal, Verification};
 use crate::domain::context::Prompt;
 use crate::domain::guard::{self, Context, Failing, Guard, Reins};
 use crate::domain::history::Turn;
+use crate::domain::routine::{self, Routine};
 use crate::domain::routing::{Route, route, ruled};
 
 /// How far back failures count, beyond the longest that a tool rests.
@@ -21,6 +22,8 @@ pub(super) struct Bearings {
     pub reins: Reins,
     pub route: Route,
     pub failing: Vec<Failing>,
+    /// Those that its model can call.
+    pub routines: Vec<Routine>,
     variables: Value,
 }
 
@@ -43,8 +46,13 @@ impl Work<'_> {
             &Context { now: self.tx.now, pressure, failing: &failing, variables: &variables },
         );
         variables["step"]["hidden"] = json!(Vec::from_iter(reins.hidden.keys()));
-        self.bearings =
-            Bearings { route: route(self.agent, &self.task.vitals, &variables), reins, failing, variables };
+        self.bearings = Bearings {
+            route: route(self.agent, &self.task.vitals, &variables),
+            reins,
+            failing,
+            routines: Vec::new(),
+            variables,
+        };
         Ok(())
     }
 
@@ -81,7 +89,14 @@ impl Work<'_> {
 
     /// Who should take the step instead, now that it is known how risky and how final its calls are.
     pub(super) fn rerouted(&self, turn: &Turn) -> Option<Route> {
-        let specs: Vec<_> = turn.calls.iter().filter_map(|call| self.ledger.tools.spec(&call.name)).collect();
+        let names = || turn.calls.iter().map(|call| &call.name);
+        let routines = self
+            .bearings
+            .routines
+            .iter()
+            .filter(|it| names().any(|name| routine::named(name) == Some(&it.name)));
+        let tools = names().chain(routines.flat_map(|it| &it.head.tools));
+        let specs: Vec<_> = tools.filter_map(|name| self.ledger.tools.spec(name)).collect();
         let mut variables = self.bearings.variables.clone();
         variables["step"]["risk"] = json!(specs.iter().map(|spec| spec.risk).max()?);
         variables["step"]["reversible"] =

@@ -38,12 +38,16 @@ pub fn check(file: &Path, output: Output) -> Result<ExitCode> {
 
     let team = &checked.team;
     let names = |kind| team.all(kind).map(|actor| actor.name.as_str()).collect::<Vec<_>>().join(", ");
-    let kinds =
-        [("Agents", names(Kind::Agent)), ("People", names(Kind::Person)), ("Roles", names(Kind::Role))];
+    let kinds = [
+        ("Agents", names(Kind::Agent)),
+        ("People", names(Kind::Person)),
+        ("Roles", names(Kind::Role)),
+        ("Routines", checked.routines.join(", ")),
+    ];
     let lines =
         kinds.iter().filter(|(_, names)| !names.is_empty()).map(|(kind, names)| format!("{kind}: {names}\n"));
     let actors: Value = team.actors().map(|actor| describe(actor)).collect();
-    let data = json!({ "ok": true, "errors": [], "warnings": checked.warnings, "actors": actors });
+    let data = json!({ "ok": true, "errors": [], "warnings": checked.warnings, "actors": actors, "routines": checked.routines });
     Ok(output.print(&(lines.collect::<String>() + "No mistakes found."), &data))
 }
 

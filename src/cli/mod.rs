@@ -7,6 +7,7 @@ mod init;
 mod memory;
 mod output;
 mod reports;
+mod routines;
 mod session;
 mod wiring;
 
@@ -158,6 +159,9 @@ async fn run(cli: Cli, output: Output) -> Result<ExitCode> {
                     })
                     .await;
                 }
+                ["routines", "export", ref names @ ..] => {
+                    return Session::with(config, async |it| routines::export(it, names, output).await).await;
+                }
                 _ => {}
             }
             let words = words.join(" ");
@@ -168,6 +172,9 @@ async fn run(cli: Cli, output: Output) -> Result<ExitCode> {
                         wording::help()
                     );
                     Ok(output.print(&text, &json!({ "help": wording::help() })))
+                }
+                Command::FindRoutines {} => {
+                    Session::with(config, async |it| routines::find(it, output).await).await
                 }
                 command => {
                     Session::with(config, async |it| match (form, &command) {

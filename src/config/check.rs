@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use steward_api::{Risk, Spec};
 
-use super::Files;
+use super::{Files, routines};
 use crate::domain::definition::{Definition, Kind};
 use crate::domain::event::{CHANNELS, TERMINAL};
 use crate::domain::grant::Effect;
 use crate::domain::guard::Guard;
 use crate::domain::ladder::Rung;
 use crate::domain::mistake::{Mistake, unknown};
+use crate::domain::routine::{self, Head};
 use crate::domain::skill;
 use crate::domain::team::{ADMIN, Actor, OPERATOR, Team};
 
@@ -35,6 +36,7 @@ pub struct Surroundings {
 #[derive(Default)]
 pub struct Checked {
     pub team: Team,
+    pub routines: Vec<String>,
     /// While there are any, the set is not published.
     pub mistakes: Vec<Mistake>,
     pub warnings: Vec<Mistake>,
@@ -46,7 +48,10 @@ pub fn check(files: &Files, around: &Surroundings) -> Checked {
     mistakes.extend(
         faulty.into_iter().map(|it| Mistake { file: files.paths[&it.file].display().to_string(), ..it }),
     );
-    let definitions = files.sources.iter().filter(|(name, _)| !name.starts_with(skill::FOLDER));
+    let definitions = files
+        .sources
+        .iter()
+        .filter(|(name, _)| ![skill::FOLDER, routine::FOLDER].iter().any(|it| name.starts_with(it)));
     let parsed = definitions.filter_map(|(name, source)| {
         let definition = Definition::parse(&files.paths[name].display().to_string(), source);
         let definition = definition.map_err(|mistake| mistakes.push(mistake)).ok()?;
@@ -56,6 +61,7 @@ pub fn check(files: &Files, around: &Surroundings) -> Checked {
     team.skills = Arc::new(skills);
 
     let (mut warnings, mut owners) = (Vec::new(), HashMap::new());
+    let routines = routines::check(files, around, &team, &mut mistakes, &mut warnings);
     for actor in team.actors() {
         let mut review =
             Review { files, around, team: &team, actor, mistakes: &mut mistakes, warnings: &mut warnings };
@@ -65,12 +71,13 @@ pub fn check(files: &Files, around: &Surroundings) -> Checked {
             Kind::Agent => {
                 review.agent();
                 review.safeguards();
+                review.prechecking_routines(&routines);
             }
             Kind::Person => review.person(&mut owners),
             Kind::Role => {}
         }
     }
-    Checked { team, mistakes, warnings }
+    Checked { team, routines: routines.into_keys().collect(), mistakes, warnings }
 }
 
 struct Review<'a> {
@@ -109,7 +116,7 @@ impl Review<'_> {
             let tools = || self.around.tools.iter().map(String::as_str);
             for pattern in rule.tools.iter().filter(|pattern| !tools().any(|tool| pattern.matches(tool))) {
                 let family = pattern.as_str().split('.').next().unwrap_or_default();
-                if self.around.learnt.contains(family) {
+                if self.around.learnt.contains(family) || routine::is_tool(pattern.as_str()) {
                     continue;
                 }
                 let complaint = unknown("tool", pattern.as_str(), tools());
@@ -174,6 +181,8 @@ impl Review<'_> {
     fn safeguards(&mut self) {
         let (definition, name) = (&self.actor.definition, self.actor.name.as_str());
         let probes = definition.postconditions().map(|(line, it)| (line, it.probe()));
+        let reads = definition.prechecks().filter(|(_, it)| !routine::is_tool(&it.read));
+        let probes = probes.chain(reads.map(|(line, it)| (line, it.probe())));
         for (line, probe) in probes.chain(definition.goals().map(|(line, it)| (line, it.probe()))) {
             self.names_tool(line, probe.read, |tool| tool == probe.read);
             let mut rules = self
@@ -243,12 +252,29 @@ impl Review<'_> {
         }
     }
 
+    fn prechecking_routines(&mut self, heads: &BTreeMap<String, Head>) {
+        for (line, precheck) in self.actor.definition.prechecks() {
+            let Some(name) = routine::named(&precheck.read) else { continue };
+            match heads.get(name).map(|head| routines::can_precheck(head, &self.actor.name, self.around)) {
+                Some(Ok(())) => {}
+                Some(Err(why)) => {
+                    self.fail(line, format!("the routine `{name}` cannot be its pre-check: {why}"))
+                }
+                None => {
+                    let unless =
+                        format!("unless `{name}` is a routine that was found, the agent is woken each time");
+                    self.warn(line, format!("there is no routines/{name}.js; {unless}"));
+                }
+            }
+        }
+    }
+
     fn names_tool(&mut self, line: usize, written: &str, names: impl Fn(&str) -> bool) {
         let (tools, family) =
             (|| self.around.tools.iter().map(String::as_str), written.split('.').next().unwrap_or_default());
         if CHANNELS.contains(&family) && !self.around.voices.contains_key(family) {
             self.warn(line, format!("`{written}` matches no tool until [{family}] is configured"));
-        } else if !tools().any(names) && !self.around.learnt.contains(family) {
+        } else if !tools().any(names) && !self.around.learnt.contains(family) && !routine::is_tool(written) {
             self.fail(line, unknown("tool", written, tools()));
         }
     }

@@ -9,15 +9,15 @@ use sha2::{Digest, Sha256};
 
 use crate::domain::definition::tidy;
 use crate::domain::mistake::Mistake;
-use crate::domain::skill;
 use crate::domain::team::{ADMIN, ALL, OPERATOR, SYSTEM};
+use crate::domain::{routine, skill};
 
 const LARGEST: u64 = 256 * 1024;
 const MOST_OF_A_SKILL: usize = 200;
 
 #[derive(Clone, Default, PartialEq)]
 pub struct Files {
-    /// The tidied source of each file that could be read, by its actor's name or its path among the skills.
+    /// The tidied source of each file that could be read, by its actor's name or its path among the skills and routines.
     pub sources: BTreeMap<String, String>,
     /// Every file, readable or not.
     pub paths: BTreeMap<String, PathBuf>,
@@ -41,7 +41,28 @@ impl Files {
         if folder.join(skill::FOLDER).is_dir() {
             files.add_skills(&folder.join(skill::FOLDER))?;
         }
+        if folder.join(routine::FOLDER).is_dir() {
+            listing(&folder.join(routine::FOLDER))?.iter().for_each(|path| files.add_routine(path));
+        }
         Ok(files)
+    }
+
+    fn add_routine(&mut self, path: &Path) {
+        let file_name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        let Some(name) = file_name.strip_suffix(".js").filter(|name| !name.starts_with(['#', '~'])) else {
+            return;
+        };
+        let key = format!("{}{name}", routine::FOLDER);
+        let source = match self.paths.insert(key.clone(), path.into()) {
+            Some(other) => Err(format!("{} defines `{name}` too; remove one", other.display())),
+            None => routine::check_name(name)
+                .map_err(|why| why + "; rename the file")
+                .and_then(|()| text_of(path)),
+        };
+        match source {
+            Ok(source) => drop(self.sources.insert(key, source)),
+            Err(why) => self.mistakes.push(Mistake::new(path.display(), 1, why)),
+        }
     }
 
     /// Each folder with a `SKILL.md` is a skill. Of its other files, those that are text come with it.

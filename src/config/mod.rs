@@ -2,8 +2,10 @@
 
 mod check;
 mod files;
+mod routines;
 mod settings;
 
 pub use self::check::{Surroundings, check};
 pub use self::files::Files;
+pub use self::routines::RoutineSettings;
 pub use self::settings::{Limits, MemorySettings, ModelSettings, Patience, Price, Sections, Settings};

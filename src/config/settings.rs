@@ -12,6 +12,7 @@ use serde::{Deserialize, Deserializer};
 use steward_api::{Audience, Secret};
 use toml::Spanned;
 
+use super::RoutineSettings;
 use crate::domain::budget::Budget;
 use crate::domain::event::CHANNELS;
 use crate::domain::memory::ByKind;
@@ -35,6 +36,7 @@ pub struct Settings {
     places: BTreeMap<String, Visibility>,
     pub limits: Limits,
     pub memory: MemorySettings,
+    pub routines: RoutineSettings,
     pub watchdog: Patience,
     /// Accounts, such as a bot's, whose words count as a member's.
     #[serde(deserialize_with = "written::names")]
@@ -67,6 +69,7 @@ impl Default for Settings {
             places: BTreeMap::new(),
             limits: Limits::default(),
             memory: MemorySettings::default(),
+            routines: RoutineSettings::default(),
             watchdog: Patience::default(),
             trusted: Vec::new(),
             budget: Budget::default(),
@@ -240,9 +243,16 @@ impl Settings {
             return Err(sections.mistake("prices", unknown("tool", tool, tools.iter().map(String::as_str))));
         }
         let models = || self.models.keys().map(String::as_str);
-        let mut helpers = self.memory.model.iter().chain(&self.memory.embeddings);
-        if let Some(name) = helpers.find(|name| !models().any(|it| it.eq_ignore_ascii_case(name))) {
-            return Err(sections.mistake("memory", unknown("model", name, models())));
+        let helpers = [
+            ("memory", &self.memory.model),
+            ("memory", &self.memory.embeddings),
+            ("routines", &self.routines.model),
+        ];
+        for (section, name) in helpers {
+            if let Some(name) = name.as_ref().filter(|name| !models().any(|it| it.eq_ignore_ascii_case(name)))
+            {
+                return Err(sections.mistake(section, unknown("model", name, models())));
+            }
         }
         let channels = || CHANNELS.into_iter().chain(["webhook"]);
         if let Some(channel) =

@@ -20,6 +20,11 @@ pub const RAISE: &str = "budget.raise";
 /// Something short of words, such as showing that a message was seen.
 pub const SIGN: &str = "sign";
 
+/// Whether the runtime puts it to a person in an agent's name, so that no grant bears on it.
+pub fn is_petition(tool: &str) -> bool {
+    [RAISE, super::routine::ADOPT].contains(&tool)
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, sqlx::Type)]
 #[serde(rename_all = "snake_case")]
 #[sqlx(type_name = "text", rename_all = "snake_case")]
@@ -76,6 +81,7 @@ display_as_stored!(
     super::budget::Unit,
     super::grant::Effect,
     super::memory::Kind,
+    super::routine::State,
     super::task::TaskState,
     super::approval::ApprovalState,
     super::schedule::SlotOutcome
@@ -117,8 +123,9 @@ pub struct Origin {
     pub addressee: Option<String>,
     /// The post that it edits.
     pub replaces: Option<ActionId>,
-    /// Why the runtime makes it in its actor's name, and the action that it checks or undoes.
+    /// Why the runtime makes it in its actor's name.
     pub purpose: Option<Purpose>,
+    /// The action that it checks or undoes or, with no purpose, the call of the routine that it is a step of.
     pub subject: Option<ActionId>,
     /// Why its agent's guards want a person asked.
     pub cautions: Vec<String>,

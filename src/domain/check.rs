@@ -110,7 +110,14 @@ impl Goal {
 static PLACEHOLDER: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\{\{(.+?)\}\}").expect("the pattern is valid"));
 
-impl Probe<'_> {
+/// The expectation of a check that states none.
+pub static ANY_RESULT: LazyLock<Condition> = LazyLock::new(|| "result != null".parse().expect("it is valid"));
+
+impl<'a> Probe<'a> {
+    pub fn new(read: &'a str, args: &'a Map<String, Value>, expect: &'a Condition) -> Self {
+        Self { read, args, expect }
+    }
+
     /// Fails if it uses a variable that will not be there.
     pub fn uses_only(&self, variables: &[&str]) -> Result<(), String> {
         self.expect.uses_only(&[variables, &OF_THE_READ].concat())?;

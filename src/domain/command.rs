@@ -70,6 +70,16 @@ pub enum Command {
     #[serde(rename = "digest.set")]
     Digest { report: String, when: String },
 
+    /// List the routines, and what they have saved.
+    #[serde(rename = "report.routines")]
+    Routines {},
+    /// Look for routines now.
+    #[serde(rename = "routines.find")]
+    FindRoutines {},
+    /// Withdraw a routine.
+    #[serde(rename = "routines.retire")]
+    RetireRoutine { routine: String },
+
     /// Approve a request. With `always`, such as "7d", the like of it needs no approval for that long.
     #[serde(rename = "approval.approve")]
     Approve {
@@ -329,6 +339,7 @@ impl Command {
             Self::PinStatus { .. } | Self::UnpinStatus {} => "status",
             Self::Digest { .. } => "digest",
             Self::Give(_) => "grant",
+            Self::FindRoutines {} | Self::RetireRoutine { .. } => "routines",
             Self::Remind { .. } => "remind",
             Self::Cancel { .. } => "schedules",
             Self::Back {} => "away",

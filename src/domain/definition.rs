@@ -17,6 +17,7 @@ use super::interest::Interest;
 use super::ladder::{self, Rung};
 use super::mistake::Mistake;
 use super::outline::Outline;
+use super::precheck::Precheck;
 use super::units::{Hours, Span};
 use super::vitals::Thresholds;
 use super::{routing, written};
@@ -214,6 +215,10 @@ impl Definition {
     /// This and the lists below give each item with its line.
     pub fn interests(&self) -> impl Iterator<Item = (usize, &Interest)> {
         self.lined("on", &self.on)
+    }
+
+    pub fn prechecks(&self) -> impl Iterator<Item = (usize, &Precheck)> {
+        self.interests().filter_map(|(line, interest)| Some((line, interest.precheck.as_ref()?)))
     }
 
     pub fn rules(&self) -> impl Iterator<Item = (usize, &Rule)> {

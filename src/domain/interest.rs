@@ -14,6 +14,7 @@ use super::cron::Cron;
 use super::definition::Kind;
 use super::event::Event;
 use super::pattern::{Pattern, in_scope};
+use super::precheck::Precheck;
 use super::task::Delivery;
 use super::units::{Rate, Span};
 use super::{grant, written};
@@ -43,6 +44,8 @@ pub struct Interest {
     pub priority: Option<Priority>,
     #[serde(deserialize_with = "written::place")]
     pub post_to: Option<Place>,
+    /// What must find something before the agent is woken.
+    pub precheck: Option<Precheck>,
     /// When a person gets what has gathered.
     #[serde(deserialize_with = "written::repeating")]
     pub digest: Option<Cron>,
@@ -96,6 +99,7 @@ impl Interest {
             priority: self.priority.unwrap_or_default(),
             due_at: None,
             quiet: false,
+            precheck: self.precheck.clone(),
             requesters: Vec::new(),
             expires_at: self.expires.map(|span| time + span.0),
         }
@@ -105,6 +109,7 @@ impl Interest {
     pub fn suits(&self, kind: Kind) -> Result<(), &'static str> {
         let for_agents = self.cron.is_some()
             || self.post_to.is_some()
+            || self.precheck.is_some()
             || self.event.iter().any(|it| it.as_str() == MENTION);
         match kind {
             Kind::Agent if self.digest.is_some() => {
@@ -137,6 +142,9 @@ impl Interest {
         if self.cron.is_none() && self.timezone.is_some() {
             return Err("`timezone` belongs on a `cron`".into());
         }
+        if self.precheck.is_some() && self.event.iter().any(|it| it.as_str() == MENTION) {
+            return Err("a `mention` is always answered, so it takes no `precheck`".into());
+        }
         let is_kind = |kind: &&Pattern| kind.as_str() == MENTION || kind.as_str().contains(['.', '*']);
         if let Some(kind) = self.event.iter().find(|kind| !is_kind(kind)) {
             return Err(format!(
@@ -155,6 +163,9 @@ impl fmt::Display for Interest {
         words.extend(self.timezone.iter().map(ToString::to_string));
         words.extend(self.scope.iter().map(|scope| format!("in {scope}")));
         words.extend(self.condition.iter().map(|condition| format!("if {condition}")));
+        words.extend(
+            self.precheck.iter().map(|it| format!("after {} {}", it.read, serde_json::json!(it.args))),
+        );
         words.extend(self.post_to.iter().map(|place| format!("to {place}")));
         f.write_str(&words.join(" "))
     }

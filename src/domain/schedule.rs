@@ -8,6 +8,7 @@ use steward_api::{Audience, Place};
 
 use super::cron::Cron;
 use super::id::{ActionId, ScheduleId, TaskId};
+use super::precheck::Precheck;
 use super::when::Timing;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, sqlx::Type)]
@@ -43,6 +44,9 @@ pub struct Schedule {
     pub note: Option<String>,
     /// The [key](super::interest::Interest::key) of the interest that it stands for.
     pub interest: Option<String>,
+    /// What must find something before an agent is woken by a schedule that it set.
+    #[sqlx(json(nullable))]
+    pub precheck: Option<Precheck>,
     pub cause: Option<ActionId>,
     /// The task that set it.
     pub task: Option<TaskId>,
@@ -75,6 +79,7 @@ impl Schedule {
             zone: zone.name().into(),
             note: None,
             interest: None,
+            precheck: None,
             cause: None,
             task: None,
             next_at,

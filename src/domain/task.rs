@@ -8,6 +8,7 @@ use super::budget::Budget;
 use super::event::TERMINAL;
 use super::id::{ActionId, EventId, TaskId};
 use super::interest::Priority;
+use super::precheck::Precheck;
 use super::vitals::Vitals;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, serde::Deserialize, sqlx::Type)]
@@ -121,4 +122,7 @@ pub struct Delivery {
     pub expires_at: Option<DateTime<Utc>>,
     /// It wakes nobody, and joins along with the next event that does.
     pub quiet: bool,
+    /// It joins only once this has found something.
+    #[sqlx(skip)]
+    pub precheck: Option<Precheck>,
 }

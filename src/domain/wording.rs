@@ -80,6 +80,7 @@ pub fn standing(action: &Action) -> String {
         (ActionState::Unknown, _) => "has an unknown outcome".into(),
         (ActionState::Shadowed, _) => "was shadowed, not performed".into(),
         (ActionState::Proposed | ActionState::AwaitingApproval, _) => "awaits approval".into(),
+        (ActionState::Pending, _) if super::routine::is_tool(&action.call.tool) => "is under way".into(),
         (ActionState::Pending, _) => "awaits an answer".into(),
         (ActionState::Ready, _) => "waits to be sent".into(),
         (state, _) => format!("was {state}"),

@@ -81,6 +81,7 @@ impl Intake {
             Some((key, interest)) => interest.delivery(key, false, slot),
             None => Delivery {
                 answers: (schedule.origin != ScheduleOrigin::Wait).then_some(true),
+                precheck: schedule.precheck.clone(),
                 ..Delivery::default()
             },
         };

@@ -72,6 +72,11 @@ pub(super) async fn concern(tx: &mut Tx, command: &Command, by: &str, origin: &O
         | Command::Pause { agent }
         | Command::Resume { agent, .. }
         | Command::Retire { agent } => about(Some(agent.to_lowercase())),
+        Command::FindRoutines {} => own(is_person),
+        Command::RetireRoutine { routine } => match tx.routine_named(routine).await? {
+            Some(routine) => Concern { actors: routine.head.agents, own: false },
+            None => own(true),
+        },
         Command::Give(gift) => about(Some(gift.to.to_lowercase())),
         Command::Revoke { grant } => match tx.grant(*grant).await? {
             Some(grant) => {
@@ -141,6 +146,13 @@ impl Ledger {
             Command::Whoami {} => report::whoami(tx, &viewer).await,
             Command::Grants { actor } => report::grants(tx, &viewer, actor.as_deref()).await,
             Command::Usage { over } => report::usage(tx, &viewer, over).await,
+            Command::Routines {} => {
+                let routines = tx.latest_routines().await?;
+                Box::pin(self.sweep(tx, routines)).await?;
+                report::routines(tx, &viewer).await
+            }
+            Command::FindRoutines {} => self.queue_mining(tx).await,
+            Command::RetireRoutine { routine } => self.retire_routine(tx, &actor, &routine).await,
             Command::Shadow { agent } => report::shadow(tx, &viewer, &agent.to_lowercase()).await,
             Command::Scorecards { agent, over } => {
                 report::scorecards(tx, &viewer, agent.as_deref(), over).await

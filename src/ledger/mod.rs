@@ -20,6 +20,7 @@ mod perform;
 mod questions;
 mod recover;
 mod requests;
+mod routines;
 mod ruling;
 mod search;
 mod trust;
@@ -36,13 +37,16 @@ use steward_api::Risk;
 
 pub use self::boards::BOARD;
 pub use self::notices::Notice;
+pub use self::routines::{EXPIRE, MINE, SHADOW};
 pub use self::search::SEARCH;
 pub use self::trust::Trust;
+use crate::config::RoutineSettings;
 use crate::domain::action::{Action, ActionState, Origin, Proposal, RAISE, SIGN};
 use crate::domain::command::Command;
 use crate::domain::context::Window;
 use crate::domain::event::{CHANNELS, TERMINAL};
 use crate::domain::gate::{Permit, Ruling};
+use crate::domain::routine;
 use crate::memory::Memories;
 use crate::model::{Meter, Models};
 use crate::store::{JobKind, Store, Tx};
@@ -57,6 +61,7 @@ pub struct Ledger {
     pub models: Models,
     pub memory: Memories,
     pub workspaces: Workspaces,
+    pub routines: RoutineSettings,
     /// The listeners whose backlog an approved write waits for.
     pub listeners: Vec<String>,
     pub started: Instant,
@@ -69,7 +74,7 @@ impl Ledger {
         let built_in = self.tools.is_built_in(&call);
         if origin.task.is_some()
             && origin.purpose.is_none()
-            && ![Risk::Read, Risk::Sandbox].contains(&call.risk)
+            && (![Risk::Read, Risk::Sandbox].contains(&call.risk) || routine::is_tool(&call.tool))
             && let Some(twin) = tx.twin(&call, &origin).await?
         {
             return Ok(twin);
@@ -102,6 +107,9 @@ impl Ledger {
         if let Some(question) = tools::questions::question_in(permit.call()) {
             return self.put_question(tx, action, question).await;
         }
+        if let Some(name) = routine::named(&permit.call().tool) {
+            return self.start_run(tx, action, name).await;
+        }
         if self.needs_vector(permit.call()) {
             return self.await_vector(tx, action).await;
         }
@@ -121,6 +129,9 @@ impl Ledger {
             // The terminal shows the ledger's own rows. Other places with no voice have no reader.
             (_, Some(post)) if post.place.channel() == TERMINAL => Ok((None, Value::Null)),
             (_, Some(_)) => Ok((Some("it is on record, but nobody reads this place".into()), Value::Null)),
+            _ if action.call.tool == routine::ADOPT => {
+                self.adopt_routine(tx, action).await?.map(|(text, data)| (Some(text), data))
+            }
             _ if action.call.tool == RAISE => {
                 self.raise_budget(tx, action).await.map(|text| Ok((Some(text), Value::Null)))?
             }

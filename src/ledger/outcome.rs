@@ -11,7 +11,7 @@ use crate::domain::id::TaskId;
 use crate::domain::interest::Priority;
 use crate::domain::task::Delivery;
 use crate::domain::team::OPERATOR;
-use crate::domain::{prompt, wording};
+use crate::domain::{prompt, routine, wording};
 use crate::store::{JobKind, Tx};
 use crate::tools;
 
@@ -30,6 +30,9 @@ impl Ledger {
             tx.enqueue(JobKind::Verify, action.id, tx.now).await?;
         }
         self.mark(tx, action, state, note).await?;
+        if action.call.tool == routine::ADOPT {
+            self.decline_routine(tx, action).await?;
+        }
         if was_question {
             let news = Notice::new(format!(
                 "{} is closed: {}.",

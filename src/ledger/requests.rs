@@ -14,6 +14,7 @@ use crate::domain::approval::{Approval, ApprovalState, Terms};
 use crate::domain::event::{Event, TERMINAL};
 use crate::domain::gate::{Ask, Ruling};
 use crate::domain::id::ApprovalId;
+use crate::domain::routine::ADOPT;
 use crate::domain::task::Delivery;
 use crate::domain::team::{OPERATOR, Team};
 use crate::domain::text::brief;
@@ -67,6 +68,11 @@ impl Ledger {
     }
 
     pub(super) async fn preview(&self, action: &Action) -> Result<Preview, Fault> {
+        if action.call.tool == ADOPT {
+            let text =
+                self.adoption_preview(action).await.map_err(|error| Fault::retry(error.to_string()))?;
+            return Ok(Preview { text, pin: None });
+        }
         let outward = || self.tools.outward(&action.call, tools::Sealed::default());
         let Some(tool) = self.workspace_tool(action, false).or_else(outward) else {
             return match self.tools.is_built_in(&action.call) {

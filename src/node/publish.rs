@@ -121,6 +121,7 @@ impl Runtime {
                 self.ledger.see_off(tx, name).await?;
             }
         }
+        self.ledger.restate_routines(tx, sources).await?;
         self.ledger.ask_newcomers(tx, &old).await?;
         tracing::info!(set = new.set, actors = sources.len(), "published the definitions");
         self.queue_accounts(tx).await

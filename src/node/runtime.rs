@@ -60,7 +60,9 @@ impl Setup {
             .iter()
             .filter_map(|it| Some((it.name.to_owned(), it.voice.as_ref()?.manners().reaches_people)));
         settings.check(&sections, &tools.names(), &tools.learnt_families())?;
-        let is_taken = |family: &&String| tools.names().iter().any(|it| it.split('.').next() == Some(family));
+        let is_taken = |family: &&String| {
+            *family == "routine" || tools.names().iter().any(|it| it.split('.').next() == Some(family))
+        };
         if let Some(family) = tools.learnt_families().iter().find(is_taken) {
             let fix = format!("other tools start with `{family}.`; give this server another name");
             return Err(sections.mistake("mcp", fix).into());
@@ -115,6 +117,7 @@ impl Setup {
             models,
             workspaces,
             meter: Meter::new(&settings),
+            routines: settings.routines.clone(),
             listeners: listeners.keys().cloned().collect(),
             started: std::time::Instant::now(),
         });
@@ -138,7 +141,7 @@ impl Setup {
 pub struct Runtime {
     pub(super) source: Source,
     pub settings: Settings,
-    pub(super) folder: PathBuf,
+    pub folder: PathBuf,
     pub(super) around: Surroundings,
     pub(super) channels: Vec<Channel>,
     /// Each with its channel, by the key of its job.
@@ -146,7 +149,7 @@ pub struct Runtime {
     credentials: Vec<Credential>,
     pub intake: Intake,
     pub(super) avm: Avm,
-    pub(super) upkeep: Upkeep,
+    pub upkeep: Upkeep,
     pub ledger: Arc<Ledger>,
 }
 

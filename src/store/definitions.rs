@@ -7,8 +7,8 @@ use anyhow::{Result, anyhow};
 
 use super::Tx;
 use crate::domain::definition::Definition;
-use crate::domain::skill;
 use crate::domain::team::{Actor, Team};
+use crate::domain::{routine, skill};
 
 /// What one machine's folder of definitions last held.
 #[derive(Default, sqlx::FromRow)]
@@ -36,7 +36,8 @@ impl Tx {
             rows.into_iter().partition(|row| row.1.starts_with(skill::FOLDER));
         let (skills, _) =
             skill::skills(files.iter().filter_map(|(_, name, source)| Some((name, source.as_ref()?))));
-        let actors = rows.into_iter().map(|(version, name, source)| {
+        let rows = rows.into_iter().filter(|row| !row.1.starts_with(routine::FOLDER));
+        let actors = rows.map(|(version, name, source)| {
             let Some(source) = source else { return Ok(known[&version].clone()) };
             let definition = Definition::parse(&name, &source)
                 .map_err(|mistake| anyhow!("a published definition needs a newer Steward: {mistake}"))?;

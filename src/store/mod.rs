@@ -15,7 +15,9 @@ mod jobs;
 mod memories;
 mod overview;
 mod people;
+mod prechecks;
 mod recall;
+mod routines;
 mod schedules;
 mod scores;
 mod spend;
@@ -38,6 +40,8 @@ pub use self::definitions::Folder;
 pub use self::jobs::{Heartbeat, Job, JobKind, Presence};
 pub use self::memories::Origins;
 pub use self::overview::{Decision, Lately, MOST_COUNTED};
+pub use self::prechecks::Unchecked;
+pub use self::routines::Moment;
 pub use self::spend::{Spend, Spent};
 use crate::domain::team::Team;
 

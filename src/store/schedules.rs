@@ -13,8 +13,9 @@ impl Tx {
     /// Stores the schedule, gives it its id and queues its first slot.
     pub async fn insert_schedule(&mut self, schedule: &mut Schedule) -> Result<()> {
         schedule.id = sqlx::query_scalar(
-            "insert into schedule (origin, owner, target, place, audience, cron, zone, note, interest, cause, task)
-             values ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) returning id",
+            "insert into schedule (origin, owner, target, place, audience, cron, zone, note, interest, cause, task,
+                                   precheck)
+             values ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12) returning id",
         )
         .bind(schedule.origin)
         .bind(&schedule.owner)
@@ -25,7 +26,9 @@ impl Tx {
         .bind(&schedule.zone)
         .bind(&schedule.note)
         .bind(&schedule.interest)
-        .bind(schedule.cause).bind(schedule.task)
+        .bind(schedule.cause)
+        .bind(schedule.task)
+        .bind(schedule.precheck.as_ref().map(Json))
         .fetch_one(self.db())
         .await?;
         self.reschedule(schedule.id, schedule.next_at).await

@@ -228,8 +228,9 @@ impl Tx {
             self.nudge(task, due_at, delivery.priority).await?;
         }
         sqlx::query(
-            "insert into delivery (task, event, interest, answers, post_to, priority, due_at, expires_at, quiet, requesters)
-             values ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) on conflict do nothing",
+            "insert into delivery (task, event, interest, answers, post_to, priority, due_at, expires_at, quiet, requesters,
+                                   precheck)
+             values ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) on conflict do nothing",
         )
         .bind(task)
         .bind(event.id)
@@ -238,7 +239,10 @@ impl Tx {
         .bind(&delivery.post_to)
         .bind(delivery.priority)
         .bind(due_at)
-        .bind(delivery.expires_at).bind(delivery.quiet).bind(&delivery.requesters)
+        .bind(delivery.expires_at)
+        .bind(delivery.quiet)
+        .bind(&delivery.requesters)
+        .bind(delivery.precheck.as_ref().map(Json))
         .execute(self.db())
         .await?;
         Ok(())
@@ -281,9 +285,10 @@ impl Tx {
             "with taken as (
                  update delivery set fate = case when expires_at <= clock() then 'expired' else 'joined' end
                  where task = $1 and event in (
-                     select event from delivery where task = $1 and fate is null and due_at <= clock()
+                     select event from delivery where task = $1 and fate is null and due_at <= clock() and precheck is null
                      order by quiet, event limit $2)
-                   and exists (select from delivery where task = $1 and fate is null and due_at <= clock() and not quiet)
+                   and exists (select from delivery where task = $1 and fate is null and due_at <= clock() and not quiet
+                               and precheck is null)
                  returning *)
              select event.*, interest, answers, post_to, priority, due_at, expires_at, quiet, requesters
              from taken join event on event.id = taken.event where fate = 'joined' order by event.id",
@@ -297,7 +302,7 @@ impl Tx {
 
     /// When the task's next waiting event is due.
     pub async fn next_delivery(&mut self, task: TaskId) -> Result<Option<DateTime<Utc>>> {
-        let sql = "select min(due_at) from delivery where task = $1 and fate is null and not quiet";
+        let sql = "select min(due_at) from delivery where task = $1 and fate is null and not quiet and precheck is null";
         Ok(sqlx::query_scalar(sql).bind(task).fetch_one(self.db()).await?)
     }
 

@@ -161,7 +161,9 @@ impl Desk<'_> {
     ) -> Result<Done> {
         let (grants, names) =
             (tx.grants(&self.task.agent).await?, Vec::from_iter(names.iter().map(|it| shown(it))));
-        let offers = self.tools.offers(&tx.team, &grants, &self.task);
+        let (mut offers, routines) =
+            (self.tools.offers(&tx.team, &grants, &self.task), tx.active_routines(&self.task.agent).await?);
+        offers.extend(self.tools.routine_offers(&routines, &tx.team, &grants, &self.task));
         let offered = || offers.iter().map(|offer| offer.name.as_str());
         if let Some(name) = names.iter().find(|name| !offered().any(|it| it == *name)) {
             return Ok(Err(unknown("tool", name, offered())));

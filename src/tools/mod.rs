@@ -17,6 +17,7 @@ pub mod own;
 mod posting;
 pub mod questions;
 pub mod reminders;
+pub mod routines;
 mod speech;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -28,13 +29,14 @@ use steward_api::{Catalog, Channel, Credential, Risk, Spec, Tool, Voice};
 
 pub use self::posting::with_posting;
 pub use self::speech::{Sealed, post_in, sign_in, signing, speaking};
-use crate::domain::action::{Proposal, RAISE};
+use crate::domain::action::{Proposal, is_petition};
 use crate::domain::command::Command;
 use crate::domain::event::CHANNELS;
 use crate::domain::gate;
 use crate::domain::grant::Grant;
 use crate::domain::history::{Offer, ToolCall};
 use crate::domain::mistake::unknown;
+use crate::domain::routine;
 use crate::domain::task::Task;
 use crate::domain::team::Team;
 use crate::domain::text::{brief, map_strings, storable, visible};
@@ -215,7 +217,8 @@ impl Toolbox {
         match speech::channel(call) {
             Some(channel) => !CHANNELS.contains(&channel.as_str()),
             None => {
-                call.tool == RAISE
+                is_petition(&call.tool)
+                    || routine::is_tool(&call.tool)
                     || self.entries.get(&shown(&call.tool)).is_some_and(|it| it.outward.is_none())
             }
         }

@@ -9,6 +9,7 @@ use steward_api::{Recovery, Risk, Spec};
 use super::reminders::{add, end};
 use crate::domain::action::{Action, Done, RAISE, REPLY};
 use crate::domain::id::{ArtifactId, ScheduleId};
+use crate::domain::precheck::Precheck;
 use crate::domain::schedule::{Schedule, ScheduleOrigin};
 use crate::domain::task::{Task, TaskState};
 use crate::domain::text::{brief, code};
@@ -51,6 +52,8 @@ struct Set {
     /// An IANA zone, if not your own.
     #[serde(default)]
     timezone: String,
+    /// Wakes you only if this finds something.
+    precheck: Option<Precheck>,
 }
 
 #[derive(JsonSchema)]
@@ -138,7 +141,12 @@ async fn wait(tx: &mut Tx, action: &Action, task: &Task, Wait { until }: Wait) -
     Ok(Ok((format!("until {}", wording::time(at, zone)), Value::Null)))
 }
 
-async fn set(tx: &mut Tx, action: &Action, task: &Task, Set { when, note, timezone }: Set) -> Result<Done> {
+async fn set(
+    tx: &mut Tx,
+    action: &Action,
+    task: &Task,
+    Set { when, note, timezone, precheck }: Set,
+) -> Result<Done> {
     let zone = if timezone.is_empty() { Ok(tx.team.zone(&task.agent)) } else { cron::zone(&timezone) };
     let schedule = zone.and_then(|zone| {
         let timing = when::timing(&when, tx.now, zone)?;
@@ -152,6 +160,7 @@ async fn set(tx: &mut Tx, action: &Action, task: &Task, Set { when, note, timezo
                 Schedule {
                     audience,
                     note: Some(note),
+                    precheck,
                     cause: Some(action.id),
                     task: Some(task.id),
                     ..schedule

@@ -1,8 +1,11 @@
 //! Background passes. Each is a job that is queued when there is something for it to do.
 
+mod candidate;
 mod distil;
 mod embed;
+mod routines;
 mod tidy;
+mod traces;
 mod watch;
 
 use std::sync::Arc;
@@ -11,7 +14,7 @@ use anyhow::Result;
 
 pub use self::watch::{WATCH, WATCH_EVERY};
 use crate::config::Patience;
-use crate::ledger::{BOARD, Ledger, SEARCH};
+use crate::ledger::{BOARD, EXPIRE, Ledger, MINE, SEARCH, SHADOW};
 use crate::memory::{EMBED, TIDY};
 use crate::store::Job;
 
@@ -35,6 +38,9 @@ impl Upkeep {
             key if let Some(id) = key.strip_prefix(distil::DISTIL) => {
                 self.distil(job, id.parse().map_err(anyhow::Error::msg)?).await
             }
+            key if let Some(agent) = key.strip_prefix(MINE) => self.study(agent, true).await,
+            key if let Some(agent) = key.strip_prefix(SHADOW) => self.study(agent, false).await,
+            key if let Some(id) = key.strip_prefix(EXPIRE) => self.expire_routine(id.parse()?).await,
             key => anyhow::bail!("this node knows no pass called `{key}`"),
         }
     }

@@ -32,6 +32,7 @@ mod recall;
 #[cfg(all(feature = "discord", feature = "email", feature = "github", feature = "matrix"))]
 mod reports;
 mod rooms;
+mod routines;
 mod schedules;
 #[cfg(all(feature = "email", feature = "github"))]
 mod starter_team;

@@ -5,6 +5,7 @@ use crate::domain::action::{Proposal, Purpose, RAISE, REPLY};
 use crate::domain::command::Command;
 use crate::domain::definition::Kind;
 use crate::domain::grant::Effect;
+use crate::domain::routine;
 use crate::domain::team::ADMIN;
 
 /// Whether the name is that of a member whose account no person's definition lists.
@@ -21,6 +22,8 @@ pub fn of_agents(tool: &str) -> bool {
 pub fn of_helpers(tool: &str) -> bool {
     [REPLY, "wait", "converge", "plan.update", "plan.check", "artifact.read", "tool.load", "action.list"]
         .contains(&tool)
+        // It does nothing but make calls, each of which is ruled on.
+        || routine::is_tool(tool)
 }
 
 /// Whether what the tool makes takes the task's taint along: another task, or an entry that is held.
@@ -39,6 +42,13 @@ pub(super) fn of<'a>(facts: &Facts, call: &Proposal, actor: &'a str, resource: &
             ..Finding::without_grant(Effect::Ask, actor, "a budget is used up".into())
         });
     }
+    if tool == routine::ADOPT {
+        return Some(Finding::without_grant(
+            Effect::Ask,
+            actor,
+            "a routine is its manager's to adopt".into(),
+        ));
+    }
     // Code makes these, as the agent's ladder or an `undo` that the gate has allowed calls for.
     let why = match facts.origin.purpose.filter(|_| actor == call.actor) {
         Some(Purpose::Undo) => Some("it takes back what an earlier action did"),
@@ -50,7 +60,8 @@ pub(super) fn of<'a>(facts: &Facts, call: &Proposal, actor: &'a str, resource: &
     }
     let family = tool.split_once('.').map_or("", |(family, _)| family);
     let is_command = Command::specs().iter().any(|spec| spec.name == tool);
-    let oversees = is_command && ["task", "action", "agent", "reminder", "memory"].contains(&family)
+    let oversees = is_command
+        && ["task", "action", "agent", "reminder", "memory", "routines"].contains(&family)
         || tool == "grant.revoke";
     let rights = match team.kind(actor) {
         Some(Kind::Agent) => {

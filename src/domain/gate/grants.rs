@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use steward_api::Risk;
 
 use super::{Facts, birthright};
-use crate::domain::action::{Proposal, RAISE};
+use crate::domain::action::{Proposal, is_petition};
 use crate::domain::grant::{Effect, Grant, Rule};
 use crate::domain::pattern::in_scope;
 use crate::domain::team::Team;
@@ -45,8 +45,8 @@ pub(super) fn find<'a>(
 ) -> Result<Chain<'a>, String> {
     let case = Case { facts, call, resource };
     let (mut chains, mut near_miss) = (Vec::new(), None);
-    for grant in
-        held(&facts.team, &facts.grants, actor).filter(|grant| !grant.is_standing() && call.tool != RAISE)
+    for grant in held(&facts.team, &facts.grants, actor)
+        .filter(|grant| !grant.is_standing() && !is_petition(&call.tool))
     {
         match case.chain(grant, actor) {
             Ok(chain) => chains.push(chain),

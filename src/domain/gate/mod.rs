@@ -17,7 +17,7 @@ use steward_api::Risk;
 pub use self::birthright::of_agents;
 use self::grants::{Finding, find};
 pub use self::grants::{could_allow, names};
-use super::action::{Origin, Proposal, Purpose, RAISE, Review};
+use super::action::{Origin, Proposal, Purpose, Review, is_petition};
 use super::approval::{Need, Terms};
 use super::definition::Kind;
 use super::grant::{Effect, Grant, Rule};
@@ -132,7 +132,7 @@ pub fn rule(facts: &Facts, call: Proposal) -> Ruling {
         Ok(findings) => findings,
         Err(why) => return Ruling::Deny(why),
     };
-    let agent = facts.team.agent(&call.actor).filter(|_| call.tool != RAISE);
+    let agent = facts.team.agent(&call.actor).filter(|_| !is_petition(&call.tool));
     let is_above = agent.is_some_and(|agent| call.risk > agent.definition.autonomy());
     if is_above && !facts.drafted {
         return Ruling::Shadow;

@@ -11,7 +11,7 @@ use crate::domain::when::When;
 const MAX_WHEN: usize = 12;
 
 /// How each command is written, and what it does.
-pub const USAGE: [(&str, &str); 38] = [
+pub const USAGE: [(&str, &str); 39] = [
     ("help", "this list"),
     (
         "status [AGENT] [TOPIC] | status pin [AGENT] | status unpin",
@@ -44,6 +44,7 @@ pub const USAGE: [(&str, &str); 38] = [
     ("usage [30d]", "what was spent, by agent, model and day"),
     ("scorecards [AGENT] [30d|weekly]", "how each version of an agent has done"),
     ("digest REPORT every WHEN", "such as: digest status every weekday at 9"),
+    ("routines [find] | routines retire NAME", "what needs no model any more, and what that has saved"),
     ("remind me|NAME WHEN to TEXT", "such as: remind me tomorrow at 9 to check the release"),
     ("schedules [cancel S-3]", "what is due when"),
     (
@@ -81,6 +82,7 @@ pub(super) fn parse(text: &str) -> Result<Command, String> {
     let words: Vec<&str> = bare.split(' ').collect();
     let command = match words[..] {
         ["help"] => Some(Command::Help {}),
+        ["routines"] => Some(Command::Routines {}),
         ["agents"] => Some(Command::Agents {}),
         ["inbox"] => Some(Command::Inbox {}),
         ["schedules"] => Some(Command::Schedules {}),
@@ -156,6 +158,13 @@ pub(super) fn parse(text: &str) -> Result<Command, String> {
             id(task.trim_end_matches(':')).map(|task| Command::Retry {
                 task,
                 note: Some(typed[2..].join(" ")).filter(|_| !note.is_empty()),
+            })
+        }
+        ["routines", "find"] => Some(Command::FindRoutines {}),
+        ["routines", "retire", routine] => {
+            let routine = routine.trim_matches('`');
+            Some(Command::RetireRoutine {
+                routine: crate::domain::routine::named(routine).unwrap_or(routine).into(),
             })
         }
         ["revoke", grant] => id(grant).map(|grant| Command::Revoke { grant }),

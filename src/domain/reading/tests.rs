@@ -391,7 +391,7 @@ fn commands_read_alike_everywhere() {
     for (words, expected) in [
         ("HELP", Command::Help {}),
         ("inbox.", Command::Inbox {}),
-        ("status Release?", Command::Status { agent: Some(text("release")) }),
+        ("status Release?", Command::Status { agent: Some(text("release")), only: None }),
         ("why x-9", Command::Why { subject: Subject::Action(ActionId(9)) }),
         ("schedules", Command::Schedules {}),
         ("schedules cancel S-3", Command::Cancel { schedule: ScheduleId(3) }),

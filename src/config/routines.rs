@@ -1,0 +1,163 @@
+//! `[routines]`, and the checking of routines that are files.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU8;
+
+use chrono::TimeDelta;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+use steward_api::Risk;
+use steward_routine::Thresholds;
+
+use super::{Files, Surroundings};
+use crate::domain::event::CHANNELS;
+use crate::domain::mistake::{Mistake, unknown};
+use crate::domain::routine::{self, Head};
+use crate::domain::team::Team;
+use crate::domain::units::Span;
+use crate::domain::written;
+
+#[derive(Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct RoutineSettings {
+    /// Whether to look for them in the background, how soon after some work, and how far back.
+    pub find: bool,
+    pub every: Span,
+    pub look_back: Span,
+    #[serde(deserialize_with = "two_or_more")]
+    traces: u8,
+    #[serde(deserialize_with = "two_or_more")]
+    calls: u8,
+    held_out: NonZeroU8,
+    /// How many occurrences a candidate must predict.
+    pub shadow: NonZeroU8,
+    #[serde(deserialize_with = "agreement")]
+    agreement: f64,
+    /// A routine is withdrawn when, over its last `window` runs, it has less than this share of its proven success rate.
+    #[serde(deserialize_with = "share")]
+    pub success: f64,
+    pub window: NonZeroU8,
+    pub lifetime: Span,
+    /// The model that names and describes them.
+    #[serde(deserialize_with = "written::name")]
+    pub model: Option<String>,
+}
+
+impl Default for RoutineSettings {
+    fn default() -> Self {
+        let count = |count: usize| NonZeroU8::MIN.saturating_add(count as u8 - 1);
+        let Thresholds { traces, held_out, calls, agreement } = Thresholds::default();
+        Self {
+            find: true,
+            every: Span(TimeDelta::minutes(10)),
+            look_back: Span(TimeDelta::days(60)),
+            traces: traces as u8,
+            calls: calls as u8,
+            held_out: count(held_out),
+            shadow: count(3),
+            agreement,
+            success: 0.5,
+            window: count(10),
+            lifetime: Span(TimeDelta::days(90)),
+            model: None,
+        }
+    }
+}
+
+impl RoutineSettings {
+    pub fn thresholds(&self) -> Thresholds {
+        let (traces, calls, held_out) = (self.traces.into(), self.calls.into(), self.held_out.get().into());
+        Thresholds { traces, held_out, calls, agreement: self.agreement }
+    }
+}
+
+fn two_or_more<'de, D: Deserializer<'de>>(from: D) -> Result<u8, D::Error> {
+    Some(u8::deserialize(from)?)
+        .filter(|count| *count >= 2)
+        .ok_or_else(|| D::Error::custom("this needs to be 2 or more"))
+}
+
+fn share<'de, D: Deserializer<'de>>(from: D) -> Result<f64, D::Error> {
+    let share = Some(f64::deserialize(from)?).filter(|share| (0.0..=1.0).contains(share));
+    share.ok_or_else(|| D::Error::custom("a share is a number from 0 to 1, such as 0.5"))
+}
+
+fn agreement<'de, D: Deserializer<'de>>(from: D) -> Result<f64, D::Error> {
+    let share = Some(f64::deserialize(from)?).filter(|share| (0.5..=1.0).contains(share));
+    share.ok_or_else(|| D::Error::custom("`agreement` is a share from 0.5 to 1"))
+}
+
+/// Reads each routine's file, loads its code, and runs its tests.
+pub(super) fn check(
+    files: &Files,
+    around: &Surroundings,
+    team: &Team,
+    mistakes: &mut Vec<Mistake>,
+    warnings: &mut Vec<Mistake>,
+) -> BTreeMap<String, Head> {
+    let mut heads = BTreeMap::new();
+    for (key, source) in &files.sources {
+        let Some(name) = key.strip_prefix(routine::FOLDER) else { continue };
+        let file = files.paths[key].display().to_string();
+        let Ok((head, outline, code)) = routine::parse(&file, source).map_err(|it| mistakes.push(it)) else {
+            continue;
+        };
+        let mut fail = |line, why: String| mistakes.push(Mistake::new(&file, line, why));
+        for why in head.agents.iter().filter_map(|agent| team.agent_named(agent).err()) {
+            // An agent's file may be removed without its routines.
+            warnings.push(Mistake::new(&file, outline.line("agents"), why));
+        }
+        for tool in &head.tools {
+            let (family, line) = (tool.split('.').next().unwrap_or_default(), outline.line("tools"));
+            if routine::is_tool(tool) || routine::is_for_bearings(tool) {
+                fail(line, format!("a routine cannot call `{tool}`"));
+            } else if CHANNELS.contains(&family) && !around.voices.contains_key(family) {
+                warnings.push(Mistake::new(
+                    &file,
+                    line,
+                    format!("`{tool}` is no tool until [{family}] is configured"),
+                ));
+            } else if !around.tools.contains(tool) && !around.learnt.contains(family) {
+                fail(line, unknown("tool", tool, around.tools.iter().map(String::as_str)));
+            }
+        }
+        for (key, schema) in [("input", &head.input), ("output", &head.output)] {
+            if let Some(Err(error)) = schema.as_ref().map(jsonschema::validator_for) {
+                fail(outline.line(key), format!("`{key}` is not a JSON Schema: {error}"));
+            }
+        }
+        if head.input.as_ref().is_some_and(|schema| schema["type"] != "object") {
+            fail(
+                outline.line("input"),
+                "`input` is the JSON Schema of an object, so it has `type: object`".into(),
+            );
+        }
+        let script = head.script(&code);
+        match script.check() {
+            Err((line, why)) => fail(line.unwrap_or_else(|| outline.line("guards")), why),
+            Ok(()) => {
+                for (at, test) in head.tests.iter().enumerate() {
+                    let unlisted = test.calls.iter().find(|call| !head.tools.contains(&call.tool));
+                    let listed = unlisted
+                        .map_or(Ok(()), |call| Err(format!("`{}` is not among its `tools`", call.tool)));
+                    if let Err(why) = listed.and_then(|()| test.run(&script)) {
+                        fail(outline.item_line("tests", at), format!("this test fails: {why}"));
+                    }
+                }
+            }
+        }
+        heads.insert(name.to_owned(), head);
+    }
+    heads
+}
+
+pub(super) fn can_precheck(head: &Head, agent: &str, around: &Surroundings) -> Result<(), String> {
+    let writes = |tool: &&String| {
+        around.specs.get(*tool).is_some_and(|it| ![Risk::Read, Risk::Sandbox].contains(&it.risk))
+    };
+    match head.tools.iter().find(writes) {
+        Some(tool) => Err(format!("it calls `{tool}`, which changes things")),
+        None if !head.is_for(agent) => Err(format!("{agent} is not among its `agents`")),
+        None => Ok(()),
+    }
+}
