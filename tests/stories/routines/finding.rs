@@ -167,7 +167,47 @@ async fn a_loop_and_a_chain_of_results_are_found_and_a_judgement_is_left_to_the_
         .iter()
         .map(|it| format!("// {}\n{}", it["name"], it["code"].as_str().unwrap()))
         .collect();
-    expect![[""]].assert_eq(&world.tidy(&code));
+    expect![[r#"
+        // "orders_to_letters"
+        function run(input) {
+          const orders = call("http.get", { url: `WEB/orders/${input.order}` });
+          const customers = call("http.get", { url: `WEB/customers/${word(JSON.parse(orders.body).customer)}` });
+          const letters = call("http.post", { body: `Dear ${need(JSON.parse(customers.body).name)}, order ${input.order} is on its way.`, url: "WEB/letters" });
+          return { orders, customers, letters };
+        }
+
+        function need(value) {
+          if (value == null) throw new Error("a result lacks a value that it always had");
+          return value;
+        }
+
+        function word(value) {
+          if (!/^(?!-|.*\.\.)[\w@%+=:,.\/-]+$/.test(value ?? "")) throw new Error(`${JSON.stringify(value)} is not one plain word`);
+          return value;
+        }
+        // "teams_to_swept"
+        function run(input) {
+          const teams = call("http.get", { url: `WEB/teams/${input.team}/tickets` });
+          const rounds = [];
+          for (const item of JSON.parse(teams.body)) {
+            if (item.state !== "stale") continue;
+            const close = call("http.post", { body: `Closing ${need(item.title)}`, url: `WEB/tickets/${word(item.id)}/close` });
+            rounds.push({ item, close });
+          }
+          const swept = call("http.post", { body: input.team, url: "WEB/swept" });
+          return { teams, rounds, swept };
+        }
+
+        function need(value) {
+          if (value == null) throw new Error("a result lacks a value that it always had");
+          return value;
+        }
+
+        function word(value) {
+          if (!/^(?!-|.*\.\.)[\w@%+=:,.\/-]+$/.test(value ?? "")) throw new Error(`${JSON.stringify(value)} is not one plain word`);
+          return value;
+        }
+    "#]].assert_eq(&world.tidy(&code));
 
     work(5).await;
     let approvals =
