@@ -7,6 +7,7 @@ use crate::source::{Hop, Source};
 use crate::text::words;
 
 const LONGEST_VALUE: usize = 40;
+const MOST_CHANCE: f64 = 0.1;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Condition {
@@ -51,16 +52,16 @@ pub fn separating(yes: &[Cursor], no: &[Cursor]) -> Option<Condition> {
                 let holds = |cursor: &Cursor| test.holds(cursor.get(&source));
                 these.iter().all(holds) && !others.iter().any(holds)
             };
-            let test = tests(these[0].get(&source), these.len()).into_iter().find(separates)?;
+            let test = tests(these[0].get(&source), these.len(), others.len()).into_iter().find(separates)?;
             Some(Condition { source, test, is_negated })
         })
     })
 }
 
-/// The tests that a value passes and that are worth believing, when so many occurrences pass them.
-type Tests = fn(&Value, usize) -> Vec<Test>;
+/// The tests that a value passes and that are worth believing, if they part so many occurrences from so many others.
+type Tests = fn(&Value, usize, usize) -> Vec<Test>;
 
-fn equalities(value: &Value, these: usize) -> Vec<Test> {
+fn equalities(value: &Value, these: usize, _: usize) -> Vec<Test> {
     let is_telling = match value {
         Value::Null | Value::Bool(_) => true,
         Value::Number(_) => these > 1 || *value == 0,
@@ -70,12 +71,15 @@ fn equalities(value: &Value, these: usize) -> Vec<Test> {
     Vec::from_iter(is_telling.then(|| Test::Is(value.clone())))
 }
 
-fn inclusions(value: &Value, these: usize) -> Vec<Test> {
+fn inclusions(value: &Value, these: usize, others: usize) -> Vec<Test> {
     let words = match value {
         _ if these < 2 => Vec::new(),
         Value::String(text) => words(text).into_iter().collect(),
         Value::Array(items) => items.iter().filter_map(Value::as_str).collect(),
         _ => Vec::new(),
     };
-    words.into_iter().map(|word| Test::Includes(word.into())).collect()
+    // Among enough words, one parts a few occurrences in any given way by chance.
+    let ways: f64 = (1..=others).map(|at| (these + at) as f64 / at as f64).product();
+    let is_telling = words.len() as f64 / ways <= MOST_CHANCE;
+    words.into_iter().filter(|_| is_telling).map(|word| Test::Includes(word.into())).collect()
 }

@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::cursor::Cursor;
 use crate::describe::describe;
 use crate::engine::Script;
-use crate::learn::{Growth, Learner};
+use crate::learn::{Branches, Growth, Learner};
 use crate::plan::steps;
 use crate::proof::{Signature, Trial, Verdict};
 use crate::seeds::{Start, seeds};
@@ -17,7 +17,7 @@ use crate::trace::Trace;
 
 /// How many of the latest occurrences a routine is derived from, and how many it is tried on.
 const MOST_SOURCES: usize = 36;
-const MOST_TRIALS: usize = 120;
+const MOST_TRIALS: usize = 80;
 const MOST_CUES: usize = 2;
 
 #[derive(Clone, Copy, Debug)]
@@ -83,7 +83,7 @@ pub fn find(traces: &[Arc<Trace>], thresholds: Thresholds, mut claimed: HashSet<
     let mut drafts = Vec::new();
     while let Some(seed) = queue.pop() {
         let mut cues = Vec::new();
-        let draft = miner.draft(&seed, false, true, &mut cues);
+        let draft = miner.draft(&seed, false, Branches::All, &mut cues);
         for cue in cues.into_iter().filter(|_| seed.cues.len() < MOST_CUES) {
             let starts =
                 seed.starts.iter().filter(|(trace, _)| traces[*trace].is_about(&cue)).copied().collect();
@@ -108,7 +108,8 @@ pub fn find(traces: &[Arc<Trace>], thresholds: Thresholds, mut claimed: HashSet<
     };
     // What only the latest traces show, or a branch that few examples gave, need not sink all the rest.
     for (seed, draft) in drafts {
-        let others = [(true, true), (false, false)].into_iter();
+        let others =
+            [(true, Branches::All), (false, Branches::AfterFailures), (false, Branches::None)].into_iter();
         let others = others
             .filter_map(|(from_latest, branches)| miner.draft(&seed, from_latest, branches, &mut Vec::new()));
         std::iter::once(draft).chain(others).any(&mut offer);
@@ -125,7 +126,13 @@ struct Miner<'t> {
 
 impl Miner<'_> {
     /// Learns from most of the seed's traces, leaving out the latest ones or, `from_latest`, the earliest.
-    fn draft(&self, seed: &Seed, from_latest: bool, branches: bool, cues: &mut Vec<String>) -> Option<Draft> {
+    fn draft(
+        &self,
+        seed: &Seed,
+        from_latest: bool,
+        branches: Branches,
+        cues: &mut Vec<String>,
+    ) -> Option<Draft> {
         let Thresholds { traces: fewest, held_out, calls, agreement } = self.thresholds;
         let mut sources = Vec::from_iter(seed.starts.iter().map(|(trace, _)| *trace));
         sources.dedup();
@@ -180,6 +187,9 @@ impl Miner<'_> {
         let is_whole =
             |trial: &Trial| trial.verdict == Verdict::Same && trial.calls.len() >= self.thresholds.calls;
         let holds = reproduced.len() >= self.thresholds.held_out && held_out.iter().any(is_whole);
+        let same = held_out.iter().filter(|trial| trial.verdict != Verdict::Differs);
+        let calls = same.flat_map(|trial| trial.calls.iter().map(|at| &self.traces[trial.trace].calls[*at]));
+        let holds = holds && routine.signature.is_exercised_by(calls);
         (holds && agree(&held_out) && agree(&derived)).then_some(Found { derived, held_out, ..routine })
     }
 }

@@ -19,12 +19,20 @@ pub struct Nesting {
     pub after_failure: bool,
 }
 
+/// Which branches to learn. Each has fewer examples than the trunk, and so is likelier to be wrong.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Branches {
+    #[default]
+    All,
+    AfterFailures,
+    None,
+}
+
 #[derive(Default)]
 pub struct Learner {
     /// How many more occurrences may be given up as exceptions.
     pub spare: usize,
-    /// Whether to learn choices and what follows a failure, for which there are fewer examples.
-    pub branches: bool,
+    branches: Branches,
     /// Too few occurrences came far enough to show how the sequence goes on.
     pub is_unripe: bool,
     /// Words of the request that tell which way the agent will go where no result does.
@@ -69,7 +77,7 @@ impl<'t> Growth<'t> {
 }
 
 impl Learner {
-    pub fn new(spare: usize, branches: bool) -> Self {
+    pub fn new(spare: usize, branches: Branches) -> Self {
         Self { spare, branches, ..Self::default() }
     }
 
@@ -163,7 +171,9 @@ impl Learner {
             if !nesting.in_loop && !nesting.is_aside {
                 self.cues.extend(cue(&these, &others));
             }
-            if let Some(condition) = self.branches.then(|| separating(&these, &others)).flatten() {
+            if let Some(condition) =
+                (self.branches == Branches::All).then(|| separating(&these, &others)).flatten()
+            {
                 let arm = self.block(these.clone(), Nesting { is_aside: true, ..nesting });
                 if !arm.nodes.is_empty() {
                     growth.live.retain(|it| !is_among(it));
@@ -178,7 +188,8 @@ impl Learner {
 
     /// Learns what the agent does after each failure that it does not go past.
     fn mend<'t>(&mut self, growth: &mut Growth<'t>, nesting: Nesting) {
-        let (fallen, learns) = (std::mem::take(&mut growth.fallen), self.branches && !nesting.after_failure);
+        let (fallen, learns) =
+            (std::mem::take(&mut growth.fallen), self.branches != Branches::None && !nesting.after_failure);
         let level = |cursors: &[Cursor]| cursors[0].results.len() - 1;
         // Failures of different steps often lead to the same thing, which then sees only what they all had.
         let scope = fallen.first().map_or(0, |(_, cursors)| level(cursors));

@@ -93,6 +93,11 @@ impl Signature {
         trials
     }
 
+    /// Whether these calls go through each of its loops and arms.
+    pub(crate) fn is_exercised_by<'a>(&self, calls: impl Iterator<Item = &'a Call> + Clone) -> bool {
+        self.optional.iter().all(|step| calls.clone().any(|call| bind(step, call, &[]).is_some()))
+    }
+
     /// The inputs of an occurrence that starts here, and whether the agent could have given them all at that time.
     fn inputs_at(&self, trace: &Trace, start: usize) -> Option<(Vec<Value>, bool)> {
         let (first, later) = self.telling.split_first()?;

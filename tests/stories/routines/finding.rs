@@ -70,6 +70,10 @@ async fn validate(world: &World, name: &str) -> usize {
     task(world, json!({ "job": "validate", "ref": name })).await
 }
 
+async fn notices(world: &World) -> String {
+    world.column("select args ->> 'text' from action where tool = 'notice' order by id").await.join("\n")
+}
+
 /// The calls of the latest task that left, and how each ended.
 async fn effects(world: &World) -> Vec<String> {
     let sql = "select tool || args::text || state from action where task = (select max(id) from task) and attempts > 0 order by id";
@@ -98,7 +102,50 @@ async fn six_calls_in_a_sandbox_become_one_and_take_two_model_calls_instead_of_s
         assert_eq!(world.count("approval").await, 0);
         validate(&world, name).await;
     }
-    expect![[""]].assert_eq(&world.tidy(&world.operator_heard().await));
+    expect![[r#"
+        There are no routines.
+        **Routines**
+        - `validate_ref` v1, for dev, is a candidate, and has predicted 0 of 0 in shadow: 0 calls, 0 failures, saved 0 model calls and $0.00. `Validates a ref, and reports it if it is good.`
+        dev asks for your approval (A-1).
+
+        Give dev the routine `validate_ref` (version 1)
+
+        It is described as: `Validates a ref, and reports it if it is good.`
+
+        ```
+        function run(input) {
+          const mkdir = call("workspace.run", { command: `mkdir -p prepared && echo ${input.ref} > prepared/ref` });
+          const mkdir_2 = call("workspace.run", { command: "mkdir restored && cp prepared/ref restored/lock" });
+          const test = call("workspace.run", { command: "test -e restored/lock && ! grep untidy prepared/ref # lint" });
+          const types = call("workspace.run", { command: "wc -c restored/lock # types" });
+          const broken = call("workspace.run", { command: "! grep broken prepared/ref # tests" });
+          const report = call("http.post", { body: `${input.ref} is good`, url: "WEB/report" });
+          return { mkdir, mkdir_2, test, types, broken, report };
+        }
+        ```
+
+        **Guards:**
+
+        ```
+        /^(?!-|.*\.\.)[\w@%+=:,.\/-]+$/.test(input.ref)
+        ```
+
+        **Scope:** `WEB`
+
+        **Evidence:** It reproduces 3 of 3 occurrences that it was derived from (T-1, T-2, T-3) and 2 of 2 that it was not. In shadow it then predicted 3 of 3.
+
+        **Expected saving:** 4.2 model calls and $4.2000 each time, on average.
+
+        It adds no authority: each call is ruled on as dev's own. The tasks of dev that use it learn whatever its code says.
+
+        Exactly this will run, once (X-n):
+
+        ```
+        routines.adopt {
+          "routine": "validate_ref",
+          "version": 1
+        }
+        ```"#]].assert_eq(&world.tidy(&notices(&world).await));
     assert_eq!(validate(&world, "not-yet").await, 7);
 
     world.cli("approve A-1").await;
@@ -111,12 +158,21 @@ async fn six_calls_in_a_sandbox_become_one_and_take_two_model_calls_instead_of_s
     assert_eq!(world.web.requests().pop().unwrap(), "POST /report release/7 is good");
 
     assert_eq!(validate(&world, "untidy-8").await, 2);
-    expect![[""]].assert_eq(
+    expect![[r#"
+        X-n failed: X-n (workspace.run) failed: the command exited with 1
+        It stopped there. These calls were already made, so do not repeat what took effect:
+        - X-n workspace.run {"command":"mkdir -p prepared && echo untidy-8 > prepared/ref"} succeeded
+        - X-n workspace.run {"command":"mkdir restored && cp prepared/ref restored/lock"} succeeded
+        - X-n workspace.run {"command":"test -e restored/lock && ! grep untidy prepared/ref # lint"} failed
+        [{"of":"X-n","result":{"log":"F-n","output":"untidy-8\n"}},{"of":"X-n","result":{"output":""}},{"of":"X-n","result":{"output":""}}]"#]].assert_eq(
         &regex::Regex::new(r"F-\d+").unwrap().replace_all(&world.tidy(&world.model.last().news()), "F-n"),
     );
     validate(&world, "a; touch b").await;
     assert!(world.model.last().news().contains("does not hold. Nothing was done."));
-    expect![[""]].assert_eq(&world.cli("routines find").await);
+    expect![[r#"
+        **Routines**
+        - `validate_ref` v1, for dev, is active: 3 calls, 2 failures, saved 7 model calls and $7.00. `Validates a ref, and reports it if it is good.`
+    "#]].assert_eq(&world.cli("routines find").await);
 
     // As a file it is the same routine, and its tests hold it to what was proven.
     world.cli("routines export").await;
@@ -237,7 +293,7 @@ async fn a_loop_and_a_chain_of_results_are_found_and_a_judgement_is_left_to_the_
     world.advance("31d").await;
     world.until("routine where reason = 'it has expired'").await;
     assert_eq!(states().await[1], "withdrawn");
-    assert!(world.operator_heard().await.contains("is withdrawn: it has expired."));
+    assert!(notices(&world).await.contains("is withdrawn: it has expired."));
 }
 
 #[tokio::test]
