@@ -12,6 +12,7 @@ from pathlib import Path
 class Steward:
     def __init__(self, binary: str, folder: Path) -> None:
         self.folder = folder
+        self.url = ""
         self.command = [binary, "--config", str(folder / "steward.toml")]
 
     def run(self, *words: str, text: str = "", log: str = "error") -> subprocess.CompletedProcess[str]:
@@ -40,8 +41,8 @@ def installation(binary: str, actors: dict[str, str]) -> Iterator[Steward]:
         environment = {"PATH": os.environ["PATH"]}
         with subprocess.Popen([*steward.command, "run"], env=environment, stderr=subprocess.PIPE, text=True) as node:
             try:
-                if not any("ready on" in line for line in node.stderr or []):
-                    sys.exit("the node did not start")
+                ready = next((line for line in node.stderr or [] if "ready on" in line), None)
+                steward.url = ready.split()[-1] if ready else sys.exit("the node did not start")
                 yield steward
             finally:
                 node.terminate()

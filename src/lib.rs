@@ -25,6 +25,8 @@ mod model;
 mod config;
 mod store;
 
+mod telemetry;
+
 mod domain;
 
 pub use cli::main;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use regex::Regex;
 
 /// From the top. A module imports only from floors below its own.
-const FLOORS: [&[&str]; 10] = [
+const FLOORS: [&[&str]; 11] = [
     &["cli"],
     &["node"],
     &["intake", "avm", "upkeep"],
@@ -15,6 +15,7 @@ const FLOORS: [&[&str]; 10] = [
     &["memory"],
     &["model"],
     &["store", "config"],
+    &["telemetry"],
     &["domain"],
 ];
 

@@ -14,6 +14,7 @@ mod perceive;
 mod recover;
 mod run;
 mod screen;
+mod spans;
 mod steer;
 
 use std::sync::Arc;
@@ -82,6 +83,7 @@ impl Avm {
                 }
             }
         };
+        spans::take_up(&mut tx, agent, &task).await?;
         let history = tx.history(task.id).await?;
         let mut work = Work::new(tx, &self.ledger, agent, task, history);
         let Some((errand, reservation)) = work.prepare(self).await? else { return work.finish().await };

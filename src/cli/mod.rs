@@ -1,5 +1,6 @@
 //! Arguments and wiring: the only code that names an adapter.
 
+mod audit;
 mod chat;
 mod check;
 mod explain;
@@ -9,22 +10,22 @@ mod output;
 mod reports;
 mod routines;
 mod session;
+mod token;
 mod wiring;
 
-use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Arg, ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand};
 use serde_json::json;
-use tracing_subscriber::EnvFilter;
 
 use self::output::Output;
 use self::session::Session;
 use crate::domain::command::Command;
 use crate::domain::{mistake, reading, wording};
 use crate::node::{Node, Offered};
+use crate::telemetry::{Exporter, logs};
 
 /// AI agents that stay, in your team's GitHub, email, Matrix and Discord.
 #[derive(Parser)]
@@ -52,6 +53,11 @@ enum Verb {
     Chat { agent: Option<String> },
     /// Put these definitions in force, even if they were superseded
     Publish,
+    /// List, export or verify the record of all that was ruled, decided, done and changed
+    Audit(audit::Options),
+    /// Make and revoke the tokens with which other programs run commands over HTTP
+    #[command(subcommand)]
+    Token(token::Verb),
     /// Show how a mail, a comment or a schedule would be read, or a call ruled on
     #[command(subcommand)]
     Explain(explain::Subject),
@@ -119,18 +125,25 @@ pub fn main() -> ExitCode {
     } else {
         "error,steward::node=warn,steward::node::dispatch=error"
     };
-    let filter = EnvFilter::try_from_env("STEWARD_LOG").unwrap_or_else(|_| EnvFilter::new(level));
-    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_target(false);
-    logs.with_ansi(std::io::stderr().is_terminal()).with_writer(std::io::stderr).init();
+    let output = Output { json: cli.json };
+    if let Err(error) = logs::start(level) {
+        return output.fail(&format!("{error:#}"));
+    }
     // It fails only if a provider is installed already.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
 
-    let output = Output { json: cli.json };
     // Unoptimised, the ledger's futures outgrow the usual stack.
     let runtime =
         tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(16 << 20).build();
     let outcome = runtime.map_err(Into::into).and_then(|runtime| {
-        let outcome = runtime.block_on(run(cli, output));
+        let outcome = runtime.block_on(async {
+            let exporter = Exporter::start();
+            let outcome = run(cli, output).await;
+            if let Some(exporter) = exporter {
+                exporter.finish().await;
+            }
+            outcome
+        });
         // Reading the terminal cannot be interrupted, so it is not waited for.
         runtime.shutdown_background();
         outcome
@@ -146,6 +159,8 @@ async fn run(cli: Cli, output: Output) -> Result<ExitCode> {
         Verb::Explain(subject) => explain::explain(subject, config, output),
         Verb::Run => Session::with(config, serve).await,
         Verb::Chat { agent } => Session::with(config, async |it| chat::chat(it, agent, output).await).await,
+        Verb::Audit(options) => Session::with(config, async |it| audit::run(it, options, output).await).await,
+        Verb::Token(verb) => Session::with(config, async |it| token::run(it, verb, output).await).await,
         Verb::Publish => Session::with(config, async |it| publish(it, output).await).await,
         Verb::Command(words, form) => {
             match Vec::from_iter(words.iter().map(String::as_str))[..] {
@@ -164,7 +179,7 @@ async fn run(cli: Cli, output: Output) -> Result<ExitCode> {
                 }
                 _ => {}
             }
-            let words = words.join(" ");
+            let words = crate::domain::token::blotted(words.join(" "));
             match reading::command(&words).map_err(anyhow::Error::msg)? {
                 Command::Help {} => {
                     let text = format!(

@@ -36,6 +36,10 @@ impl Session {
         let outcome = async {
             let store = Store::open(options).await?;
             let outcome = work(&Self { runtime: Arc::new(setup.into_runtime(store.clone())) }).await;
+            // There may be no node to do it.
+            if let Err(error) = store.seal().await {
+                tracing::warn!("cannot seal the audit for now: {error:#}");
+            }
             store.close().await;
             outcome
         };

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use steward_api::{Channel, Host, Risk};
 
 use crate::config::Sections;
-use crate::domain::event::{CHANNELS, TERMINAL};
+use crate::domain::event::{API, CHANNELS, TERMINAL};
 use crate::domain::mistake::Mistake;
 
 #[derive(Deserialize)]
@@ -57,7 +57,8 @@ pub fn channels(sections: &Sections, host: &mut Host) -> Result<Vec<Channel>, Mi
                 .mistake(section, format!("/hooks/{taken} is another channel's; choose another name")));
         }
         // A server's tools are places too, and would pass for that channel's.
-        let has_places = |name: &&String| CHANNELS.iter().chain(&[TERMINAL, "webhook"]).any(|it| it == name);
+        let has_places =
+            |name: &&String| CHANNELS.iter().chain(&[API, TERMINAL, "webhook"]).any(|it| it == name);
         if let Some(name) = channel.catalogs.keys().find(has_places) {
             let fix = format!(
                 "`{name}` is a channel; call the server something else, as [mcp.NAME] with `from = \"{name}\"` \

@@ -2,10 +2,12 @@
 
 mod check;
 mod files;
+mod retention;
 mod routines;
 mod settings;
 
 pub use self::check::{Surroundings, check};
 pub use self::files::Files;
+pub use self::retention::Retention;
 pub use self::routines::RoutineSettings;
 pub use self::settings::{Limits, MemorySettings, ModelSettings, Patience, Price, Sections, Settings};

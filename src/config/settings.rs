@@ -12,6 +12,7 @@ use serde::{Deserialize, Deserializer};
 use steward_api::{Audience, Secret};
 use toml::Spanned;
 
+use super::Retention;
 use super::RoutineSettings;
 use crate::domain::budget::Budget;
 use crate::domain::event::CHANNELS;
@@ -32,12 +33,14 @@ pub struct Settings {
     #[serde(deserialize_with = "address")]
     pub listen: SocketAddr,
     pub database_url: Option<Secret>,
+    pub metrics_token: Option<Secret>,
     pub models: BTreeMap<String, ModelSettings>,
     places: BTreeMap<String, Visibility>,
     pub limits: Limits,
     pub memory: MemorySettings,
     pub routines: RoutineSettings,
     pub watchdog: Patience,
+    pub retention: Retention,
     /// Accounts, such as a bot's, whose words count as a member's.
     #[serde(deserialize_with = "written::names")]
     pub trusted: Vec<String>,
@@ -65,12 +68,14 @@ impl Default for Settings {
             data_dir: ".steward".into(),
             listen: ([127, 0, 0, 1], 8420).into(),
             database_url: None,
+            metrics_token: None,
             models: BTreeMap::new(),
             places: BTreeMap::new(),
             limits: Limits::default(),
             memory: MemorySettings::default(),
             routines: RoutineSettings::default(),
             watchdog: Patience::default(),
+            retention: Retention::default(),
             trusted: Vec::new(),
             budget: Budget::default(),
             projects: BTreeMap::new(),

@@ -11,6 +11,8 @@ use super::id::{ActionId, EventId};
 pub const CHANNELS: [&str; 4] = ["discord", "email", "github", "matrix"];
 /// The channel of `steward chat` and the other commands. Whoever is there is the operator.
 pub const TERMINAL: &str = "terminal";
+/// The channel of commands over HTTP, in which each person has a place of their own.
+pub const API: &str = "api";
 
 #[derive(Clone, Debug, sqlx::FromRow)]
 pub struct Event {

@@ -64,6 +64,7 @@ id!(GrantId, 'G', "a grant");
 id!(MemoryId, 'M', "a memory");
 id!(ScheduleId, 'S', "a schedule");
 id!(TaskId, 'T', "a task");
+id!(TokenId, 'K', "a token");
 
 /// Reads `A-17`, `a-17` and `A17` alike.
 fn number(text: &str, letter: char) -> Option<i64> {

@@ -7,6 +7,37 @@ use serde_json::Value;
 
 /// Deeper JSON could be stored, but not read back.
 const DEEPEST: usize = 96;
+/// Shorter secrets would blot out ordinary words.
+const SHORTEST_SECRET: usize = 8;
+
+/// Makes text from outside fit to store: with no NUL, none of these secrets and nobody's token.
+pub struct Cleaner(Vec<String>);
+
+impl Cleaner {
+    pub fn new(secrets: impl IntoIterator<Item = String>) -> Self {
+        Self(secrets.into_iter().filter(|secret| secret.len() >= SHORTEST_SECRET).collect())
+    }
+
+    pub fn text(&self, text: String) -> String {
+        let hide = |text: String, secret: &String| {
+            if text.contains(secret) { text.replace(secret, "[secret]") } else { text }
+        };
+        storable(self.0.iter().fold(super::token::blotted(text), hide))
+    }
+
+    pub fn value(&self, value: Value) -> Value {
+        map_strings(value, &|text| self.text(text))
+    }
+
+    /// For text that a model will read, which is shown no more than a person would see.
+    pub fn words(&self, text: &str) -> String {
+        self.text(visible(text))
+    }
+
+    pub fn words_in(&self, value: Value) -> Value {
+        map_strings(value, &|text| self.words(&text))
+    }
+}
 
 /// Rewrites every string in a value, keys included, and cuts off what is nested too deeply to store.
 pub fn map_strings(value: Value, rewrite: &impl Fn(String) -> String) -> Value {
@@ -113,6 +144,12 @@ pub fn visible(text: &str) -> String {
 /// The text with its invisible characters spelt out, for someone who must see exactly what it holds.
 pub fn revealed(text: &str) -> String {
     text.chars().map(|c| if is_hidden(c) { c.escape_unicode().to_string() } else { c.into() }).collect()
+}
+
+/// The text with its line ends spelt out too, so that it cannot pass for a line of its own.
+pub fn one_line(text: &str) -> String {
+    let is_odd = |c| is_hidden(c) || matches!(c, '\n' | '\r' | '\t' | '\u{2028}' | '\u{2029}');
+    text.chars().map(|c| if is_odd(c) { c.escape_default().to_string() } else { c.into() }).collect()
 }
 
 /// JSON as lines, with the line ends in its strings as they are, so that it can be read in pieces and searched.

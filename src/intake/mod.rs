@@ -5,6 +5,7 @@ mod echoes;
 mod inbox;
 mod messages;
 mod ratings;
+mod requests;
 mod routing;
 mod timers;
 
@@ -15,6 +16,7 @@ use steward_api::{Account, Arrival, Audience, Author, Cursor, Message, Place, Si
 
 use self::echoes::Doer;
 pub use self::inbox::ChannelInbox;
+pub use self::requests::Served;
 use crate::config::Limits;
 use crate::domain::action::{Action, Origin};
 use crate::domain::artifact::Provenance;

@@ -6,7 +6,7 @@ use steward_api::{Audience, Risk};
 
 use super::Intake;
 use crate::domain::action::Origin;
-use crate::domain::event::{CHANNELS, Event, TERMINAL};
+use crate::domain::event::{API, CHANNELS, Event, TERMINAL};
 use crate::domain::id::EventId;
 use crate::domain::schedule::{Schedule, ScheduleOrigin, SlotOutcome};
 use crate::domain::task::{Delivery, Task};
@@ -134,7 +134,7 @@ impl Intake {
         let reachable = !self.ledger.reach(&tx.team, target).is_empty();
         // Words that not everyone here may see are never said here.
         let is_private = !schedule.audience.includes(&self.ledger.audience(tx, place).await?);
-        match is_private || reachable && (owner != target || place.channel() == TERMINAL) {
+        match is_private || reachable && (owner != target || [TERMINAL, API].contains(&place.channel())) {
             true => self.ledger.reach_out(tx, target, &notice).await,
             false => self.ledger.say(tx, place, notice).await,
         }

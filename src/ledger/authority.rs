@@ -153,6 +153,7 @@ impl Ledger {
         self.abandon_children(tx, actor).await?;
         tx.end_grants(None, Some(actor)).await?;
         tx.unlink(actor, None).await?;
+        tx.revoke_tokens(None, Some(actor)).await?;
         tx.end_absence(actor).await
     }
 

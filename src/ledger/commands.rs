@@ -127,12 +127,30 @@ impl Ledger {
         self.submit(tx, command.proposal(actor, concern.actors), origin).await
     }
 
+    /// What a command changes is on record as its doing.
     pub(super) async fn run_command(
         &self,
         tx: &mut Tx,
         action: &mut Action,
         command: Command,
     ) -> Result<Done> {
+        if action.call.tool.starts_with("report.") {
+            return self.obey(tx, action, command).await;
+        }
+        let needed = match &command {
+            Command::Undo { actions } => tx.first_pruned(actions).await?,
+            Command::Adopt { action } => tx.first_pruned(&[*action]).await?,
+            _ => None,
+        };
+        if let Some(id) = needed {
+            return Ok(Err(format!("The details of {id} have been pruned, so nothing was done.")));
+        }
+        tx.act_as(Some(action.id)).await?;
+        let done = Box::pin(self.obey(tx, action, command)).await?;
+        tx.act_as(None).await.map(|()| done)
+    }
+
+    async fn obey(&self, tx: &mut Tx, action: &mut Action, command: Command) -> Result<Done> {
         let viewer = self.viewer(tx, &action.call.actor, &action.origin.place).await?;
         let (actor, audience, is_agent) = (viewer.actor.clone(), viewer.audience.clone(), viewer.is_agent);
         let vote = |approves, reason, always| Vote { person: actor.clone(), approves, reason, always };

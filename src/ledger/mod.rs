@@ -23,6 +23,7 @@ mod requests;
 mod routines;
 mod ruling;
 mod search;
+mod spans;
 mod trust;
 mod undo;
 mod verify;
@@ -80,7 +81,9 @@ impl Ledger {
             return Ok(twin);
         }
         let mut action = tx.insert_action(&call, &origin, lane(&call, &origin)).await?;
+        let span = spans::start(tx, "rule", &action);
         let (_, ruling) = self.rule(tx, &action).await?;
+        spans::ruled(span, tx, &action, &ruling);
         match ruling {
             Ruling::Allow(permit) if built_in => self.run_built_in(tx, &mut action, permit).await?,
             Ruling::Allow(permit) => {
@@ -96,6 +99,13 @@ impl Ledger {
 
     /// Built-in tools commit with their outcome, so they are never in doubt.
     async fn run_built_in(&self, tx: &mut Tx, action: &mut Action, permit: Permit) -> Result<()> {
+        let span = spans::execution(tx, action);
+        span.run(Box::pin(self.carry_out(tx, action, permit))).await?;
+        spans::ran(span, action);
+        Ok(())
+    }
+
+    async fn carry_out(&self, tx: &mut Tx, action: &mut Action, permit: Permit) -> Result<()> {
         tx.record_uses(action.id, permit.uses()).await?;
         self.mark(tx, action, ActionState::Ready, Some(permit.basis().into())).await?;
         if let Err(why) = self.pay(tx, action).await? {
@@ -183,7 +193,6 @@ impl Ledger {
         state: ActionState,
         note: Option<String>,
     ) -> Result<()> {
-        tracing::debug!(action = %action.id, tool = action.call.tool, %state);
         (action.state, action.note) = (state, note.clone());
         tx.save_action(action, Some((state.to_string(), note.as_deref()))).await
     }

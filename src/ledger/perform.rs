@@ -8,7 +8,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 use serde_json::Value;
 use steward_api::{Attempt, Audience, Call, Fault, Place, Receipt, Risk, Seen, Sign, Tool};
 
-use super::Ledger;
+use super::{Ledger, spans};
 use crate::domain::action::{Action, ActionState, Proposal, SIGN, Verification};
 use crate::domain::approval::{Approval, ApprovalState};
 use crate::domain::gate::{self, Facts, Permit, Ruling};
@@ -32,6 +32,7 @@ impl Ledger {
         let deadline = Instant::now() + DEPARTURE_WINDOW;
         let mut tx = self.store.begin_for(job, "action.send").await?;
         let Some(mut action) = tx.head_of_lane(&job.key).await? else { return Ok(false) };
+        spans::take_up(&mut tx, &action).await?;
         let approval = tx.approval_of(action.id).await?;
 
         // A `stop` or a new commit may lie unread in some channel's backlog.
@@ -192,6 +193,7 @@ impl Ledger {
         action.sent_at.get_or_insert(tx.now);
         action.deadline = Some(tx.now + DEPARTURE_WINDOW);
         self.mark(&mut tx, &mut action, ActionState::Sent, Some(permit.basis().into())).await?;
+        let span = spans::execution(&tx, &action);
         tx.commit().await?;
 
         let call = Call { args: permit.call().args.clone(), ..call_of(&action, approval.as_ref()) };
@@ -202,6 +204,7 @@ impl Ledger {
         (action.readings.took_ms, action.readings.allowance) =
             (Some(started.elapsed().as_millis() as u64), tool.allowance());
         let outcome = outcome.unwrap_or_else(|_| Err(Fault::Unknown("it never finished".into())));
+        spans::performed(span, &action, &outcome, started.elapsed());
         // Only this process knows the outcome, so it outlasts a short loss of the database.
         for failures in 1..=RECORD_RETRIES {
             if self.record(&action, outcome.clone()).await.is_ok() {

@@ -4,10 +4,10 @@ use anyhow::Result;
 use serde_json::json;
 use steward_api::{Echo, Risk, Seen};
 
-use super::Ledger;
 use super::checks::{Standing, postconditions};
 use super::outcome::is_closing;
 use super::perform::{call_of, observe};
+use super::{Ledger, spans};
 use crate::domain::action::{Action, ActionState, Purpose, Verification};
 use crate::domain::interest::Priority;
 use crate::domain::recovery;
@@ -18,12 +18,14 @@ impl Ledger {
         let id = job.key.parse().map_err(anyhow::Error::msg)?;
         let mut tx = self.store.begin_for(job, "action.look").await?;
         let (action, approval) = (tx.lock_action(id).await?, tx.approval_of(id).await?);
+        spans::take_up(&mut tx, &action).await?;
         if self.is_elsewhere(&mut tx, job, &action).await? {
             return tx.commit().await;
         }
         let tool = self.tool(&mut tx, &action).await?;
         // Postconditions are looked at once the tool's own look is over.
         let has_looked = !tx.actions_about(&[id], Purpose::Check).await?.is_empty();
+        let span = spans::start(&tx, "verify", &action);
         tx.commit().await?;
         let seen = match tool.filter(|_| !has_looked && action.call.risk > Risk::Read) {
             Some(tool) => observe(&*tool, &call_of(&action, approval.as_ref())).await,
@@ -72,6 +74,7 @@ impl Ledger {
                 Standing::Unreadable(why) => (Verification::Unverified, Some(why)),
             };
         }
+        span.set("steward.verdict", verdict.to_string());
         self.conclude(&mut tx, &mut action, verdict, note).await?;
         tx.commit().await
     }

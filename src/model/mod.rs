@@ -2,6 +2,7 @@
 
 mod meter;
 mod provider;
+mod spans;
 mod wire;
 
 use std::collections::BTreeMap;
@@ -212,7 +213,8 @@ impl Models {
 
     pub async fn embed(&self, reservation: &Reservation, texts: Vec<String>) -> Result<Vectors, Setback> {
         let name = &reservation.models[0];
-        let embedded = self.provider(name)?.embed(texts).await;
+        let provider = self.provider(name)?;
+        let embedded = provider.traced(None, Box::pin(provider.embed(texts))).await;
         embedded.inspect_err(|setback| tracing::warn!(model = name, "{setback}"))
     }
 
@@ -220,8 +222,12 @@ impl Models {
     pub async fn call(&self, reservation: &Reservation, prompt: &Prompt<'_>) -> Result<Turn, Setback> {
         let mut setbacks = Vec::new();
         for name in &reservation.models {
-            let answer = async { self.provider(name)?.ask(prompt, reservation).await }.await;
-            match answer {
+            let answer = async {
+                let provider = self.provider(name)?;
+                let most = reservation.output.into_iter().chain(provider.max_tokens()).min();
+                provider.traced(most, Box::pin(provider.ask(prompt, reservation))).await
+            };
+            match answer.await {
                 Ok(turn) => return Ok(turn),
                 Err(setback) => {
                     tracing::warn!(model = name, "{setback}");

@@ -38,14 +38,14 @@ const TOO_LONG: [&str; 6] = [
 ];
 
 pub struct Provider {
-    name: String,
-    model: ModelIden,
-    url: Option<String>,
+    pub name: String,
+    pub model: ModelIden,
+    pub url: Option<reqwest::Url>,
     key: Option<Credential>,
     pub price: Option<Price>,
     pub window: usize,
     caches: bool,
-    options: ChatOptions,
+    pub options: ChatOptions,
     timeout: Duration,
     sees_images: bool,
     /// Its last `Retry-After`, which holds for every task on this node.
@@ -64,7 +64,7 @@ impl Provider {
         Ok(Self {
             name: name.into(),
             model: ModelIden::new(kind, settings.model.trim()),
-            url: settings.url.as_ref().map(ToString::to_string),
+            url: settings.url.clone(),
             key: key.map(|key| host.credential(format!("models.{name}.api_key"), key)),
             price: settings.price,
             window: settings.window.unwrap_or(if kind == AdapterKind::Ollama {

@@ -9,12 +9,12 @@ use tokio::sync::{Semaphore, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
-use tracing::Instrument;
 
 use super::Runtime;
 use crate::domain::units::backoff_or;
 use crate::intake::ChannelInbox;
 use crate::store::{Heartbeat, Job, JobKind, LeaseLost, Presence, Store};
+use crate::telemetry::Scope;
 
 /// A node that has not been heard of for this long loses its jobs.
 const LEASE: Duration = Duration::from_secs(6);
@@ -113,17 +113,18 @@ impl Dispatcher {
 
     fn spawn(&mut self, runtime: Arc<Runtime>, job: Job, life: CancellationToken) {
         let permit = (job.kind == JobKind::Step).then(|| self.steps.clone().try_acquire_owned());
-        let span = tracing::info_span!("job", kind = ?job.kind, key = job.key);
+        let scope = Scope::default();
+        scope.id("job", Some(format!("{}:{}", format!("{:?}", job.kind).to_lowercase(), job.key)));
         let (store, runtimes) = (self.store.clone(), self.runtimes.clone());
         let supervise = async move {
             let _permit = permit;
             // A task of its own, so that a panic is only a failure of this job.
             let mut attempt = JoinSet::new();
-            attempt.spawn(run(runtime, job.clone(), runtimes, life.clone()).in_current_span());
+            attempt.spawn(Scope::current().run(Box::pin(run(runtime, job.clone(), runtimes, life.clone()))));
             let Some(outcome) = attempt.join_next().await else { return };
             release(&store, &job, outcome.unwrap_or_else(|panic| Err(panic.into())), &life).await;
         };
-        self.running.spawn(supervise.instrument(span));
+        self.running.spawn(scope.run(supervise));
     }
 }
 

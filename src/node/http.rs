@@ -1,30 +1,34 @@
-//! The node's HTTP listener: hooks, and probes.
+//! The node's HTTP listener: hooks, commands, metrics and probes.
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::body::{Body, Bytes};
 use axum::extract::{Path, Request, State};
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{any, get};
+use axum::routing::{any, get, post};
 use axum::{Json, Router};
 use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::Runtime;
+use super::{Runtime, api, metrics};
 use crate::intake::ChannelInbox;
+use crate::telemetry::metrics::HOOK_REQUESTS;
 
 const SLOWEST_BODY: Duration = Duration::from_secs(30);
 const DRAIN: Duration = Duration::from_secs(10);
 
-type Runtimes = watch::Receiver<Arc<Runtime>>;
+pub(super) type Runtimes = watch::Receiver<Arc<Runtime>>;
 
 pub async fn serve(socket: TcpListener, runtimes: Runtimes, shutdown: CancellationToken) {
     let routes = Router::new()
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready))
+        .route("/metrics", get(metrics::scrape))
+        .route("/api/commands", post(api::command))
         .route("/hooks/{name}", any(hook))
         .with_state(runtimes);
     let serving = axum::serve(socket, routes).with_graceful_shutdown(shutdown.clone().cancelled_owned());
@@ -49,22 +53,36 @@ async fn hook(State(runtimes): State<Runtimes>, Path(name): Path<String>, reques
         return refuse(StatusCode::NOT_FOUND, "no such hook is configured".into());
     };
     let (parts, body) = request.into_parts();
-    let too_large =
-        || refuse(StatusCode::PAYLOAD_TOO_LARGE, format!("the body may be up to {} bytes", hook.max_body()));
-    let declared =
-        parts.headers.get(header::CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
-    if declared.is_some_and(|length: usize| length > hook.max_body()) {
-        return too_large();
-    }
-    let body = match tokio::time::timeout(SLOWEST_BODY, axum::body::to_bytes(body, hook.max_body())).await {
-        Ok(Ok(body)) => body,
-        Ok(Err(_)) => return too_large(),
-        Err(_) => return refuse(StatusCode::REQUEST_TIMEOUT, "the body took too long to arrive".into()),
-    };
     let inbox = ChannelInbox { intake: &runtime.intake, channel, job: None };
-    hook.receive(steward_api::Request::from_parts(parts, body), &inbox).await.into_response()
+    let response = match read_body(&parts.headers, body, hook.max_body()).await {
+        Ok(body) => hook.receive(steward_api::Request::from_parts(parts, body), &inbox).await.into_response(),
+        Err(refusal) => refusal,
+    };
+    HOOK_REQUESTS.count([&name, response.status().as_str()]);
+    response
 }
 
-fn refuse(status: StatusCode, why: String) -> Response {
+pub(super) async fn read_body(headers: &HeaderMap, body: Body, most: usize) -> Result<Bytes, Response> {
+    let too_large = || refuse(StatusCode::PAYLOAD_TOO_LARGE, format!("the body may be up to {most} bytes"));
+    let declared = headers.get(header::CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
+    if declared.is_some_and(|length: usize| length > most) {
+        return Err(too_large());
+    }
+    match tokio::time::timeout(SLOWEST_BODY, axum::body::to_bytes(body, most)).await {
+        Ok(body) => body.map_err(|_| too_large()),
+        Err(_) => Err(refuse(StatusCode::REQUEST_TIMEOUT, "the body took too long to arrive".into())),
+    }
+}
+
+pub(super) fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+}
+
+pub(super) fn unauthorised(why: &str) -> Response {
+    ([(header::WWW_AUTHENTICATE, "Bearer")], refuse(StatusCode::UNAUTHORIZED, why.into())).into_response()
+}
+
+pub(super) fn refuse(status: StatusCode, why: String) -> Response {
     (status, Json(json!({ "error": why }))).into_response()
 }

@@ -1,11 +1,14 @@
 //! A running Steward: it claims jobs, serves hooks and follows its files.
 
+mod api;
 mod dispatch;
 mod http;
+mod metrics;
 pub mod postgres;
 mod publish;
 mod reload;
 mod runtime;
+mod seal;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -40,10 +43,12 @@ impl Node {
         let ledger = runtime.ledger.clone();
         tokio::spawn(async move { ledger.workspaces.sweep(&ledger.store).await });
 
+        let store = runtime.store().clone();
         let (shutdown, (current, runtimes)) = (CancellationToken::new(), watch::channel(runtime));
         let dispatcher = dispatch::Dispatcher::join(runtimes.clone(), shutdown.clone()).await?;
         let mut parts = vec![
             tokio::spawn(dispatcher.run()),
+            tokio::spawn(seal::keep_sealing(store, shutdown.clone())),
             tokio::spawn(reload::follow(current, files, shutdown.clone())),
         ];
         parts.extend(socket.map(|socket| tokio::spawn(http::serve(socket, runtimes, shutdown.clone()))));

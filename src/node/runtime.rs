@@ -33,6 +33,7 @@ pub struct Setup {
     workspaces: Workspaces,
     pub tools: Toolbox,
     trust: Trust,
+    metrics_token: Option<Credential>,
 }
 
 /// Where a configuration came from, and so how to read it again.
@@ -55,6 +56,7 @@ impl Setup {
         let workspaces = Workspaces::new(&sections, &mut host, forge)?;
         channels.push(workspaces.channel());
         let models = Models::new(&settings, &sections, &mut host)?;
+        let metrics_token = settings.metrics_token.clone().map(|it| host.credential("metrics_token", it));
         let tools = Toolbox::new(&channels, host.credentials());
         let voices = channels
             .iter()
@@ -92,6 +94,7 @@ impl Setup {
             models,
             workspaces,
             tools,
+            metrics_token,
         })
     }
 
@@ -101,7 +104,19 @@ impl Setup {
 
     pub fn into_runtime(self, store: Store) -> Runtime {
         let folder = self.agents_folder();
-        let Self { source, settings, host, around, channels, models, workspaces, tools, trust } = self;
+        let Self {
+            source,
+            settings,
+            host,
+            around,
+            channels,
+            models,
+            workspaces,
+            tools,
+            trust,
+            metrics_token,
+        } = self;
+        crate::telemetry::logs::conceal(host.credentials());
         let listeners = channels.iter().flat_map(|channel| {
             channel
                 .listeners
@@ -122,7 +137,9 @@ impl Setup {
             started: std::time::Instant::now(),
         });
         let (limits, patience) = (settings.limits.clone(), settings.watchdog.clone());
+        let retention = settings.retention.clone();
         Runtime {
+            metrics_token,
             source,
             settings,
             folder,
@@ -132,7 +149,7 @@ impl Setup {
             credentials: host.credentials().into(),
             intake: Intake::new(ledger.clone(), limits.clone()),
             avm: Avm { ledger: ledger.clone(), limits },
-            upkeep: Upkeep { ledger: ledger.clone(), patience },
+            upkeep: Upkeep { ledger: ledger.clone(), patience, retention },
             ledger,
         }
     }
@@ -147,6 +164,7 @@ pub struct Runtime {
     /// Each with its channel, by the key of its job.
     pub(super) listeners: BTreeMap<String, (&'static str, Arc<dyn Listener>)>,
     credentials: Vec<Credential>,
+    pub(super) metrics_token: Option<Credential>,
     pub intake: Intake,
     pub(super) avm: Avm,
     pub upkeep: Upkeep,
@@ -180,6 +198,9 @@ impl Runtime {
         tx.enqueue(JobKind::Upkeep, upkeep::WATCH, tx.now + upkeep::WATCH_EVERY).await?;
         if self.ledger.memory.space.is_some() {
             tx.enqueue(JobKind::Upkeep, memory::EMBED, tx.now).await?;
+        }
+        if !self.upkeep.periods().is_empty() {
+            tx.enqueue(JobKind::Upkeep, upkeep::PRUNE, tx.now).await?;
         }
         self.queue_accounts(&mut tx).await?;
         tx.commit().await

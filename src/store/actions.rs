@@ -4,11 +4,12 @@ use anyhow::Result;
 use chrono::{DateTime, Utc};
 use serde::Serialize;
 use sqlx::types::Json;
-use steward_api::Place;
+use steward_api::{Place, Risk};
 
 use super::Tx;
 use crate::domain::action::{Action, ActionState, Origin, Proposal, Purpose, random_word};
 use crate::domain::id::{ActionId, TaskId};
+use crate::telemetry::metrics;
 
 #[derive(Serialize, sqlx::FromRow)]
 pub struct Transition {
@@ -29,9 +30,9 @@ impl Tx {
         let insert = sqlx::query_as(
             "insert into action (actor, tool, args, risk, resources, place, task, wakeup, cause, depth, why, topic,
                                  addressee, marker, lane, replaces, requesters, tainted_by, heard, purpose, subject,
-                                 cautions, reported, state)
+                                 cautions, reported, state, trace)
              values ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, coalesce($15, $14), $16,
-                     $17, $18, $19, $20, $21, $22, $20 is not null, 'proposed')
+                     $17, $18, $19, $20, $21, $22, $20 is not null, 'proposed', $23)
              returning *",
         )
         .bind(&call.actor)
@@ -55,7 +56,8 @@ impl Tx {
         .bind(Json(&origin.heard))
         .bind(origin.purpose)
         .bind(origin.subject)
-        .bind(&origin.cautions);
+        .bind(&origin.cautions)
+.bind(self.scope().context());
         Ok(insert.fetch_one(self.db()).await?)
     }
 
@@ -67,6 +69,9 @@ impl Tx {
     ) -> Result<()> {
         action.updated_at = self.now;
         let (state, note) = transition.unzip();
+        if let Some(state) = &state {
+            self.report_transition(action, state.replace([' ', '-'], "_"));
+        }
         sqlx::query(
             "with appended as (insert into transition (action, state, note) select $1, $17, $18 where $17 is not null)
              update action set state = $2, note = $3, due_at = $4, attempts = $5, repeats = $6, sent_at = $7,
@@ -99,6 +104,19 @@ impl Tx {
         .execute(self.db())
         .await?;
         Ok(())
+    }
+
+    fn report_transition(&mut self, action: &Action, state: String) {
+        let (id, tool, task) = (action.id, action.call.tool.clone(), action.origin.task.map(String::from));
+        let is_news =
+            action.call.risk > Risk::Read && !action.is_system() || action.state == ActionState::Denied;
+        self.once_committed(move || {
+            metrics::TRANSITIONS.count([&tool, &state]);
+            match is_news {
+                true => tracing::info!(action = %id, task, tool, "{state}"),
+                false => tracing::debug!(action = %id, task, tool, "{state}"),
+            }
+        });
     }
 
     pub async fn action(&mut self, id: ActionId) -> Result<Option<Action>> {

@@ -12,6 +12,7 @@ use steward_api::{Audience, Place};
 use super::Tx;
 use crate::domain::event::Event;
 use crate::domain::id::{EventId, TaskId};
+use crate::telemetry::{Kind, metrics};
 
 #[derive(Serialize, sqlx::FromRow)]
 pub struct Skip {
@@ -24,10 +25,12 @@ pub struct Skip {
 impl Tx {
     /// Stores the event and gives it its id, unless its key has been seen.
     pub async fn insert_event(&mut self, key: Option<&str>, event: &mut Event) -> Result<bool> {
-        let id = sqlx::query_scalar(
+        let (span, channel) = (self.scope(), event.place.channel().to_owned());
+        span.span(Kind::Consumer, format_args!("receive {}", event.kind)).set("steward.channel", &*channel);
+        let id: Option<EventId> = sqlx::query_scalar(
             "insert into event (key, kind, time, place, audience, resource, author, actor, trusted, summary,
-                                text, data, reference, cause, depth, stranger)
-             values ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)
+                                text, data, reference, cause, depth, stranger, trace)
+             values ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17)
              on conflict (key) do nothing returning id",
         )
         .bind(key)
@@ -46,13 +49,22 @@ impl Tx {
         .bind(event.cause)
         .bind(event.depth)
         .bind(&event.stranger)
+        .bind(span.context())
         .fetch_optional(self.db())
         .await?;
-        event.id = id.unwrap_or(event.id);
-        Ok(id.is_some())
+        let Some(id) = id else {
+            span.discard();
+            return Ok(false);
+        };
+        (event.id, self.trace) = (id, span.set("steward.event", id.to_string()).context());
+        if key.is_some() {
+            self.once_committed(move || metrics::EVENTS.count([&channel]));
+        }
+        Ok(true)
     }
 
     pub async fn mark_skipped(&mut self, event: EventId, why: &str) -> Result<()> {
+        self.once_committed(|| metrics::EVENTS_SKIPPED.count([]));
         sqlx::query("update event set skipped = $2 where id = $1")
             .bind(event)
             .bind(why)

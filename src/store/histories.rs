@@ -39,9 +39,10 @@ impl Tx {
         Ok(sqlx::query_scalar(sql).bind(task).fetch_one(self.db()).await?)
     }
 
-    /// The step that proposed the action.
+    /// The step that proposed the action, unless that part of the history has been pruned.
     pub async fn step_behind(&mut self, action: &Action) -> Result<Option<Entry>> {
-        let sql = "select body from entry where task = $1 and at >= $2 and body ->> 'kind' = 'step' order by seq limit 1";
+        let sql = "select body from entry where task = $1 and at >= $2 and body ->> 'kind' = 'step'
+                   and (select at from entry where task = $1 order by seq limit 1) < $2 order by seq limit 1";
         let find = sqlx::query_scalar(sql).bind(action.origin.task).bind(action.created_at);
         Ok(find.fetch_optional(self.db()).await?.map(|entry: Json<Entry>| entry.0))
     }

@@ -6,9 +6,11 @@
 mod actions;
 mod approvals;
 mod artifacts;
+mod audit;
 mod boards;
 mod definitions;
 mod events;
+mod gauges;
 mod grants;
 mod histories;
 mod jobs;
@@ -16,12 +18,15 @@ mod memories;
 mod overview;
 mod people;
 mod prechecks;
+mod pruning;
 mod recall;
 mod routines;
 mod schedules;
 mod scores;
 mod spend;
 mod tasks;
+mod tokens;
+mod traces;
 mod trail;
 mod watch;
 mod workspaces;
@@ -35,15 +40,18 @@ use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
 use sqlx::{ConnectOptions, PgConnection, PgPool, Postgres, Transaction};
 use tokio::sync::Notify;
 
+pub use self::audit::AuditFilter;
 pub use self::boards::Board;
 pub use self::definitions::Folder;
+pub use self::gauges::Level;
 pub use self::jobs::{Heartbeat, Job, JobKind, Presence};
 pub use self::memories::Origins;
 pub use self::overview::{Decision, Lately, MOST_COUNTED};
 pub use self::prechecks::Unchecked;
+pub use self::pruning::Stock;
 pub use self::routines::Moment;
 pub use self::spend::{Spend, Spent};
-use crate::domain::team::Team;
+use crate::domain::team::{SYSTEM, Team};
 
 const CONNECTIONS: u32 = 12;
 
@@ -53,6 +61,8 @@ pub struct Store {
     team: Arc<Mutex<Arc<Team>>>,
     /// Rung when this process has queued a job.
     bell: Arc<Notify>,
+    /// Rung when it has committed anything.
+    committed: Arc<Notify>,
 }
 
 /// The job has passed to another node, which will do what this one now must not.
@@ -70,7 +80,12 @@ impl Store {
         sqlx::migrate!().run(&mut first).await.context("cannot bring the database up to date")?;
         sqlx::Connection::close(first).await?;
         let pool = PgPoolOptions::new().max_connections(CONNECTIONS).acquire_timeout(Duration::from_secs(8));
-        Ok(Self { pool: pool.connect_lazy_with(options), team: Arc::default(), bell: Arc::default() })
+        Ok(Self {
+            pool: pool.connect_lazy_with(options),
+            team: Arc::default(),
+            bell: Arc::default(),
+            committed: Arc::default(),
+        })
     }
 
     pub async fn close(&self) {
@@ -101,7 +116,8 @@ impl Store {
         anyhow::ensure!(held, LeaseLost);
 
         let team = self.team.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        let mut tx = Tx { sql, now, team, bell: self.bell.clone(), queued: false };
+        let mut tx =
+            Tx { sql, now, team, store: self.clone(), queued: false, trace: None, afterwards: Vec::new() };
         let cached = tx.team.clone();
         if let Some(set) = set.filter(|set| *set != cached.set) {
             tx.load_team(set).await?;
@@ -127,17 +143,32 @@ pub struct Tx {
     pub now: DateTime<Utc>,
     /// The set of definitions in force.
     pub team: Arc<Team>,
-    bell: Arc<Notify>,
+    store: Store,
     queued: bool,
+    /// The `traceparent` of the last event that it stored.
+    trace: Option<String>,
+    afterwards: Vec<Box<dyn FnOnce() + Send + Sync>>,
 }
 
 impl Tx {
     pub async fn commit(self) -> Result<()> {
         self.sql.commit().await?;
         if self.queued {
-            self.bell.notify_one();
+            self.store.bell.notify_one();
         }
+        self.store.committed.notify_one();
+        self.afterwards.into_iter().for_each(|report| report());
         Ok(())
+    }
+
+    /// Puts off counting or logging something until it has really happened.
+    pub fn once_committed(&mut self, report: impl FnOnce() + Send + Sync + 'static) {
+        self.afterwards.push(Box::new(report));
+    }
+
+    /// An actor as a metric's label. People and accounts are not told apart, so nobody outside can add a series.
+    pub fn agent_label(&self, actor: &str) -> String {
+        if actor == SYSTEM || self.team.agent(actor).is_some() { actor } else { "(person)" }.into()
     }
 
     fn db(&mut self) -> &mut PgConnection {

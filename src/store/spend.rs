@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::Tx;
 use crate::domain::budget::Unit;
 use crate::domain::history::Usage;
+use crate::telemetry::metrics;
 
 /// One call, and the budgets that it counts against.
 pub struct Spend<'a> {
@@ -50,6 +51,9 @@ impl Tx {
     }
 
     pub async fn insert_spend(&mut self, spend: Spend<'_>) -> Result<i64> {
+        if spend.settled {
+            self.report_spend(spend.agent, spend.what, 0, spend.usage);
+        }
         let sql = "insert into spend (agent, scopes, for_stranger, what, steps, usd, input_tokens, output_tokens, settled)
                    values ($1, $2, $3, $4, $5, $6, $7, $8, $9) returning id";
         let insert = sqlx::query_scalar(sql)
@@ -70,12 +74,33 @@ impl Tx {
         let sql =
             "update spend set what = coalesce($2, what), usd = $3, input_tokens = $4, output_tokens = $5,
                        steps = least(steps, ($2 is not null)::int), cached_tokens = $6, settled = true
-                   where id = $1";
+                   where id = $1 returning agent, steps";
         let (model, usage) = answer.map_or((None, Usage::default()), |(model, usage)| (Some(model), usage));
-        let update = sqlx::query(sql).bind(id).bind(model).bind(usage.usd);
+        let update = sqlx::query_as(sql).bind(id).bind(model).bind(usage.usd);
         let update = update.bind(usage.input_tokens).bind(usage.output_tokens).bind(usage.cached_tokens);
-        update.execute(self.db()).await?;
+        let (agent, steps): (String, i32) = update.fetch_one(self.db()).await?;
+        if let Some(model) = model {
+            self.report_spend(&agent, model, steps, usage);
+        }
         Ok(())
+    }
+
+    fn report_spend(&mut self, spender: &str, what: &str, steps: i32, usage: Usage) {
+        let (agent, what) = (self.agent_label(spender), what.to_owned());
+        self.once_committed(move || {
+            metrics::SPEND.add([&agent, &what], usage.usd);
+            if steps > 0 {
+                metrics::STEPS.add([&agent, &what], steps.into());
+            }
+            let tokens = [
+                ("input", usage.input_tokens),
+                ("cached", usage.cached_tokens),
+                ("output", usage.output_tokens),
+            ];
+            for (kind, count) in tokens.into_iter().filter(|(_, count)| *count > 0) {
+                metrics::TOKENS.add([&agent, &what, kind], count.into());
+            }
+        });
     }
 
     /// What is gone for good from a budget since then, and what is only reserved so far. A reservation

@@ -39,10 +39,7 @@ use crate::domain::mistake::unknown;
 use crate::domain::routine;
 use crate::domain::task::Task;
 use crate::domain::team::Team;
-use crate::domain::text::{brief, map_strings, storable, visible};
-
-/// Shorter secrets would blot out ordinary words.
-const SHORTEST_SECRET: usize = 8;
+use crate::domain::text::{Cleaner, brief, map_strings, storable, visible};
 
 pub struct Toolbox {
     /// The tools that models may be offered, by the name that they see.
@@ -232,32 +229,7 @@ impl Toolbox {
 
     /// Text from outside, made fit to store: with no NUL and none of this node's secrets.
     pub fn cleaner(&self) -> Cleaner {
-        let secrets = self.credentials.iter().filter_map(|credential| credential.reveal().ok());
-        Cleaner(secrets.filter(|secret| secret.len() >= SHORTEST_SECRET).collect())
-    }
-}
-
-pub struct Cleaner(Vec<String>);
-
-impl Cleaner {
-    pub fn text(&self, text: String) -> String {
-        let hide = |text: String, secret: &String| {
-            if text.contains(secret) { text.replace(secret, "[secret]") } else { text }
-        };
-        storable(self.0.iter().fold(text, hide))
-    }
-
-    pub fn value(&self, value: Value) -> Value {
-        map_strings(value, &|text| self.text(text))
-    }
-
-    /// For text that a model will read, which is shown no more than a person would see.
-    pub fn words(&self, text: &str) -> String {
-        self.text(visible(text))
-    }
-
-    pub fn words_in(&self, value: Value) -> Value {
-        map_strings(value, &|text| self.words(&text))
+        Cleaner::new(self.credentials.iter().filter_map(|credential| credential.reveal().ok()))
     }
 }
 

@@ -3,6 +3,7 @@
 mod candidate;
 mod distil;
 mod embed;
+mod prune;
 mod routines;
 mod tidy;
 mod traces;
@@ -12,8 +13,9 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
+pub use self::prune::PRUNE;
 pub use self::watch::{WATCH, WATCH_EVERY};
-use crate::config::Patience;
+use crate::config::{Patience, Retention};
 use crate::ledger::{BOARD, EXPIRE, Ledger, MINE, SEARCH, SHADOW};
 use crate::memory::{EMBED, TIDY};
 use crate::store::Job;
@@ -21,6 +23,7 @@ use crate::store::Job;
 pub struct Upkeep {
     pub ledger: Arc<Ledger>,
     pub patience: Patience,
+    pub retention: Retention,
 }
 
 impl Upkeep {
@@ -28,6 +31,7 @@ impl Upkeep {
         match job.key.as_str() {
             TIDY => self.tidy(job).await,
             WATCH => self.watch(job).await,
+            PRUNE => self.prune(job).await,
             EMBED => self.embed(job).await,
             key if let Some(place) = key.strip_prefix(BOARD) => {
                 self.ledger.refresh_board(job, &place.to_owned().into()).await

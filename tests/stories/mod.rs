@@ -2,8 +2,10 @@
 
 #[cfg(all(feature = "email", feature = "github"))]
 mod acme;
+mod api;
 #[cfg(all(feature = "email", feature = "github"))]
 mod approvals;
+mod audit;
 #[cfg(all(feature = "email", feature = "github"))]
 mod authority;
 #[cfg(all(feature = "email", feature = "github"))]
@@ -31,6 +33,7 @@ mod providers;
 mod recall;
 #[cfg(all(feature = "discord", feature = "email", feature = "github", feature = "matrix"))]
 mod reports;
+mod retention;
 mod rooms;
 mod routines;
 mod schedules;
@@ -39,6 +42,7 @@ mod starter_team;
 mod steering;
 mod steps;
 mod teamwork;
+mod telemetry;
 #[cfg(all(feature = "email", feature = "github"))]
 mod undoing;
 mod verification;

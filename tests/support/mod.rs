@@ -12,6 +12,7 @@ pub mod mail;
 pub mod matrix;
 pub mod mcp;
 pub mod model;
+pub mod otlp;
 pub mod seam;
 pub mod web;
 pub mod world;

@@ -28,6 +28,7 @@ pub struct World {
     database_url: String,
     nodes: Mutex<Vec<Node>>,
     offset: Mutex<i64>,
+    environment: Mutex<Vec<(String, String)>>,
 }
 
 struct Node {
@@ -63,6 +64,7 @@ impl World {
             database_url,
             nodes: Mutex::default(),
             offset: Mutex::default(),
+            environment: Mutex::default(),
         };
         std::fs::create_dir(world.path("agents")).unwrap();
         world.configure("");
@@ -83,6 +85,11 @@ impl World {
             self.model.url()
         );
         std::fs::write(self.path("steward.toml"), settings).unwrap();
+    }
+
+    /// Sets a variable for the nodes and commands that start from now on.
+    pub fn set_env(&self, name: &str, value: &str) {
+        self.environment.lock().unwrap().push((name.into(), value.into()));
     }
 
     /// Writes `agents/NAME.md` with these settings.
@@ -114,7 +121,7 @@ impl World {
         let url = eventually("the node to be ready", async || {
             let log = std::fs::read_to_string(&log_path).unwrap();
             assert!(process.try_wait().unwrap().is_none(), "the node has exited:\n{log}");
-            Some(log.split_once("ready on ")?.1.split_once('\n')?.0.to_owned())
+            Some(log.split_once("ready on ")?.1.split_once(['\n', '"'])?.0.to_owned())
         });
         let url = url.await;
         self.nodes.lock().unwrap().push(Node { process, url });
@@ -306,7 +313,7 @@ impl World {
 
     pub fn command(&self, folder: &Path) -> Command {
         let mut command = steward(folder);
-        command.env("DATABASE_URL", &self.database_url);
+        command.env("DATABASE_URL", &self.database_url).envs(self.environment.lock().unwrap().clone());
         command
     }
 }
