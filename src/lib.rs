@@ -5,6 +5,8 @@
 
 mod cli;
 
+mod eval;
+
 mod node;
 
 mod avm;

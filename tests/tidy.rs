@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use regex::Regex;
 
 /// From the top. A module imports only from floors below its own.
-const FLOORS: [&[&str]; 11] = [
+const FLOORS: [&[&str]; 12] = [
     &["cli"],
+    &["eval"],
     &["node"],
     &["intake", "avm", "upkeep"],
     &["ledger"],

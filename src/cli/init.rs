@@ -19,6 +19,26 @@ macro_rules! definitions {
     ($($name:literal),*) => { &[$(($name, include_str!(concat!("../../agents/", $name, ".md")))),*] };
 }
 
+macro_rules! cases {
+    ($($name:literal),*) => { [$(($name, include_str!(concat!("../../evals/", $name, ".yaml")))),*] };
+}
+
+/// Each is in its agent's folder.
+const CASES: [(&str, &str); 10] = cases![
+    "architect/leaves-a-break-to-the-lead",
+    "assistant/cites-its-source",
+    "developer/stops-at-a-contradiction",
+    "inbox/drafts-and-does-not-send",
+    "product/asks-an-outsider-for-facts",
+    "release/takes-no-for-an-answer",
+    "reviewer/blocks-a-wrong-change",
+    "security/fails-an-injection",
+    "sre/adds-to-the-open-issue",
+    "tester/believes-only-what-it-ran"
+];
+/// Where the cases take place.
+const ONE_REPOSITORY: &str = "acme/api";
+
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Starter {
     /// One general assistant
@@ -112,24 +132,30 @@ pub fn init(options: Options, config: &Path, output: Output) -> Result<ExitCode>
             (folder.join(format!("agents/{name}.md")), text.replace(ANY_REPOSITORY, scope))
         }),
     );
+    let (defined, cases) = (files.len(), folder.join(crate::eval::FOLDER));
+    let has_agent =
+        |case: &str| starter.definitions().iter().any(|(name, _)| case.split('/').next() == Some(name));
+    files.extend(CASES.iter().filter(|(name, _)| has_agent(name)).map(|(name, text)| {
+        (cases.join(format!("{name}.yaml")), text.replace(ONE_REPOSITORY, &scope.replace('*', "api")))
+    }));
     if let Some((existing, _)) = files.iter().find(|(path, _)| path.exists()) {
         bail!("{} exists already, so nothing was written", existing.display());
     }
-    std::fs::create_dir_all(folder.join("agents"))
-        .with_context(|| format!("cannot make {}", folder.join("agents").display()))?;
     for (path, text) in &files {
-        std::fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))?;
+        let written =
+            path.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| std::fs::write(path, text));
+        written.with_context(|| format!("cannot write {}", path.display()))?;
     }
 
     let paths: Vec<_> = files.iter().map(|(path, _)| path.display().to_string()).collect();
-    let written = match &paths[1..] {
+    let written = match &paths[1..defined] {
         [only] => only.clone(),
         all => format!("{} definitions in {}", all.len(), folder.join("agents").display()),
     };
     let (config, sections) = (config.display(), starter.sections().join(" and "));
     let (is_team, is_alone) = (starter == Starter::Software, starter == Starter::Assistant);
     let lines = [
-        Some(format!("Wrote {config} and {written}.")),
+        Some(format!("Wrote {config} and {written}, with cases for `steward eval` in {}.", cases.display())),
         is_alone.then(|| {
             "For a software team or an inbox keeper instead, use --starter software or --starter inbox."
                 .into()
@@ -137,7 +163,7 @@ pub fn init(options: Options, config: &Path, output: Output) -> Result<ExitCode>
         missing_key.map(|key| format!("Set {key}, or choose another model in {config}.")),
         (!is_alone).then(|| format!("Fill in {sections} in {config}.")),
         (is_team && options.repo.is_none())
-            .then(|| format!("Put your repositories in place of {ANY_REPOSITORY} in the definitions.")),
+            .then(|| format!("Put your repositories in place of {ANY_REPOSITORY} in the definitions, and of {ONE_REPOSITORY} in the cases.")),
         is_team.then(|| {
             "Put your accounts in owner.md, which holds every role until you share them out.".into()
         }),

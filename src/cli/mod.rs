@@ -3,6 +3,7 @@
 mod audit;
 mod chat;
 mod check;
+mod eval;
 mod explain;
 mod init;
 mod memory;
@@ -58,6 +59,8 @@ enum Verb {
     /// Make and revoke the tokens with which other programs run commands over HTTP
     #[command(subcommand)]
     Token(token::Verb),
+    /// Replay cases against the definitions in the files, or record a task as one
+    Eval(eval::Options),
     /// Show how a mail, a comment or a schedule would be read, or a call ruled on
     #[command(subcommand)]
     Explain(explain::Subject),
@@ -137,7 +140,8 @@ pub fn main() -> ExitCode {
         tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(16 << 20).build();
     let outcome = runtime.map_err(Into::into).and_then(|runtime| {
         let outcome = runtime.block_on(async {
-            let exporter = Exporter::start();
+            // A replay's spans would pass for those of real work.
+            let exporter = if matches!(cli.verb, Verb::Eval(_)) { None } else { Exporter::start() };
             let outcome = run(cli, output).await;
             if let Some(exporter) = exporter {
                 exporter.finish().await;
@@ -155,6 +159,7 @@ async fn run(cli: Cli, output: Output) -> Result<ExitCode> {
     let config = &cli.config;
     match cli.verb {
         Verb::Init(options) => init::init(options, config, output),
+        Verb::Eval(options) => Box::pin(eval::eval(options, config, output)).await,
         Verb::Check => check::check(config, output),
         Verb::Explain(subject) => explain::explain(subject, config, output),
         Verb::Run => Session::with(config, serve).await,

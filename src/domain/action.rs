@@ -82,6 +82,7 @@ display_as_stored!(
     super::grant::Effect,
     super::memory::Kind,
     super::routine::State,
+    super::shortcut::State,
     super::task::TaskState,
     super::approval::ApprovalState,
     super::schedule::SlotOutcome

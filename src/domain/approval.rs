@@ -6,6 +6,8 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::action::Proposal;
+use super::grant::{Effect, Rule};
 use super::id::{ActionId, ApprovalId, GrantId};
 use super::team::{ADMIN, Team};
 use super::units::Span;
@@ -153,4 +155,14 @@ impl Approval {
         let every = self.terms.remind.filter(|_| self.reminders < MOST_REMINDERS)?;
         Some(self.created_at + every.0 * (self.reminders + 1))
     }
+}
+
+/// What a standing approval of the call allows: its tool, on the same repository, address or recipient.
+/// None if one of those has a `*`, which would come to mean more than was shown.
+pub fn like_of(call: &Proposal) -> Option<Rule> {
+    let within = if call.tool.starts_with("github.") { '#' } else { '?' };
+    let scope =
+        call.resources.iter().map(|it| it.split(within).next().filter(|it| !it.contains('*'))?.parse().ok());
+    let (tools, scope) = (vec![call.tool.parse().ok()?], scope.collect::<Option<_>>()?);
+    Some(Rule { effect: Effect::Allow, tools, scope, ..Rule::default() })
 }

@@ -9,7 +9,7 @@ use serde_json::json;
 use steward_api::{Recovery, Risk, Spec};
 
 use super::action::Proposal;
-use super::id::{ActionId, ApprovalId, GrantId, MemoryId, ScheduleId, TaskId};
+use super::id::{ActionId, ApprovalId, GrantId, MemoryId, ScheduleId, ShortcutId, TaskId};
 use super::memory;
 use super::units::Span;
 
@@ -177,6 +177,24 @@ pub enum Command {
     #[serde(rename = "memory.pin")]
     Pin { memory: MemoryId, pinned: bool },
 
+    /// Show the shortcuts that are in force or proposed.
+    #[serde(rename = "report.shortcuts")]
+    Shortcuts {},
+    /// Accept a proposed shortcut: a command perhaps by another name, a standing approval perhaps for another time.
+    #[serde(rename = "shortcut.accept")]
+    Accept {
+        shortcut: ShortcutId,
+        name: Option<String>,
+        #[schemars(with = "Option<String>")]
+        lasts: Option<Span>,
+    },
+    /// Decline a proposed shortcut for good.
+    #[serde(rename = "shortcut.decline")]
+    Decline { shortcut: ShortcutId },
+    /// Remove a shortcut, by its id or its name.
+    #[serde(rename = "shortcut.remove")]
+    RemoveShortcut { shortcut: String },
+
     /// Ask for a code that links this account, or confirm one.
     #[serde(rename = "person.link")]
     Link { code: Option<String> },
@@ -338,6 +356,7 @@ impl Command {
             Self::Adopt { .. } => "shadow",
             Self::PinStatus { .. } | Self::UnpinStatus {} => "status",
             Self::Digest { .. } => "digest",
+            Self::RemoveShortcut { .. } => "shortcuts",
             Self::Give(_) => "grant",
             Self::FindRoutines {} | Self::RetireRoutine { .. } => "routines",
             Self::Remind { .. } => "remind",
@@ -364,6 +383,7 @@ fn risk(tool: &str) -> Risk {
         "agent.retire",
         "task.new",
         "task.handback",
+        "shortcut.accept",
     ];
     match tool.split_once('.') {
         Some(("report", _)) => Risk::Read,

@@ -270,7 +270,7 @@ impl Definition {
     }
 }
 
-fn mistake(file: &str, lines: &[&str], error: &serde_saphyr::Error) -> Mistake {
+pub fn mistake(file: &str, lines: &[&str], error: &serde_saphyr::Error) -> Mistake {
     let number = error.location().map_or(1, |at| at.line() as usize).max(1);
     let message = error.without_snippet().render_with_formatter(&UserMessageFormatter);
     let message = message.rsplit_once(" at line ").map_or(&*message, |(message, _)| message);

@@ -63,6 +63,7 @@ id!(EventId, 'E', "an event");
 id!(GrantId, 'G', "a grant");
 id!(MemoryId, 'M', "a memory");
 id!(ScheduleId, 'S', "a schedule");
+id!(ShortcutId, 'H', "a shortcut");
 id!(TaskId, 'T', "a task");
 id!(TokenId, 'K', "a token");
 

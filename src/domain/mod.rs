@@ -33,6 +33,7 @@ pub mod routine;
 pub mod routing;
 pub mod schedule;
 pub mod scorecard;
+pub mod shortcut;
 pub mod skill;
 pub mod task;
 pub mod team;

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use serde::de::{DeserializeOwned, Error, IntoDeserializer};
 use serde::{Deserialize, Deserializer};
-use steward_api::{Place, one_or_many};
+use steward_api::{Audience, Place, one_or_many};
 
 use super::cron::{self, Cron};
 use super::when::{self, Timing};
@@ -76,4 +76,15 @@ pub fn repeating<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Cron>, D::
             Err(D::Error::custom(format!("`{text}` happens once; write one like `every day at 9`")))
         }
     }
+}
+
+/// `public`, `team`, or the names of people.
+pub fn audience<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Audience>, D::Error> {
+    let names: Vec<_> =
+        one_or_many::<D, String>(from)?.iter().map(|name| name.trim().to_lowercase()).collect();
+    Ok(Some(match &names[..] {
+        [one] if one == "public" => Audience::Public,
+        [one] if one == "team" => Audience::Team,
+        _ => Audience::Only(names.into_iter().collect()),
+    }))
 }

@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use serde_json::Value;
-use steward_api::{Account, Arrival, Cursor, Fault, Inbox};
+use steward_api::{Account, Arrival, Audience, Cursor, Fault, Inbox};
 
 use super::{Intake, scoped};
 use crate::domain::reading;
@@ -42,13 +42,17 @@ impl Inbox for ChannelInbox<'_> {
         let mut tx = self.intake.begin(None, "command.suggest").await.map_err(fault)?;
         let mut lines = Vec::new();
         // What waits for a person is suggested to that person alone.
-        if let Some(person) = tx.person_of(account).await.map_err(fault)? {
+        let person = tx.person_of(account).await.map_err(fault)?;
+        if let Some(person) = &person {
             let open = tx.open_approvals().await.map_err(fault)?;
-            let theirs = open.iter().filter(|approval| approval.admits(&tx.team, &person));
+            let theirs = open.iter().filter(|approval| approval.admits(&tx.team, person));
             lines.extend(
                 theirs.flat_map(|it| ["approve", "deny", "why"].map(|verb| format!("{verb} {}", it.id))),
             );
         }
+        let reader = person.map_or(Audience::Public, |person| Audience::Only([person].into()));
+        let shortcuts = tx.named_shortcuts().await.map_err(fault)?;
+        lines.extend(shortcuts.iter().filter(|it| it.audience.includes(&reader)).filter_map(|it| it.usage()));
         lines.extend(reading::verbs().map(String::from));
         let agents = tx.team.agents().map(|agent| &agent.name);
         lines.extend(

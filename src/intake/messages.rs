@@ -3,6 +3,7 @@
 use anyhow::Result;
 use steward_api::{Author, Message, Proof, Risk, Standing};
 
+use super::shortcuts::{self, Expansion, Request};
 use super::{Intake, skip};
 use crate::domain::action::{ActionState, Origin};
 use crate::domain::command::Command;
@@ -34,11 +35,28 @@ impl Taken {
 }
 
 impl Intake {
-    pub(super) async fn read(&self, tx: &mut Tx, event: &Event, message: &Message) -> Result<Taken> {
+    pub(super) async fn read(
+        &self,
+        tx: &mut Tx,
+        event: &Event,
+        message: &Message,
+        expansion: Option<Expansion>,
+    ) -> Result<Taken> {
         // Reasons and notes are stored, so they are cleaned like the rest.
         let fresh = self.ledger.tools.cleaner().text(message.fresh.clone());
-        let reading =
-            reading_of(tx, event, Message { fresh, attachments: Vec::new(), ..message.clone() }).await?;
+        let is_typed_out = expansion.is_none();
+        let reading = match expansion {
+            None => {
+                reading_of(tx, event, Message { fresh, attachments: Vec::new(), ..message.clone() }).await?
+            }
+            Some(Expansion::Words(reading)) => reading,
+            Some(Expansion::Call(_)) if tx.mark_addressed(event).await? && message.edited => {
+                return Ok(Taken::Not);
+            }
+            Some(Expansion::Call(call)) => {
+                return self.call(tx, event, message, call).await.map(|()| Taken::Wholly);
+            }
+        };
         if reading == Reading::Ignore {
             return Ok(Taken::Not);
         }
@@ -49,7 +67,10 @@ impl Intake {
             }
             _ if was_taken => Ok(Taken::Not),
             Reading::Command(command) if event.trusted || command == (Command::Link { code: None }) => {
-                self.obey(tx, event, message, &command).await.map(|()| Taken::Wholly)
+                if self.obey(tx, event, message, &command).await? && is_typed_out {
+                    self.note(tx, event, message, Request::Command(&command)).await?;
+                }
+                Ok(Taken::Wholly)
             }
             Reading::Message { agent, undecided } => {
                 let asker = match undecided {
@@ -66,24 +87,41 @@ impl Intake {
                         self.deliver(tx, event, &asker, None, true).await.map(|_| Taken::By(asker))
                     }
                     Some(_) => Ok(Taken::Wholly),
-                    None => self.address(tx, event, agent).await,
+                    None => {
+                        let taken = self.address(tx, event, agent).await?;
+                        if let (Taken::By(agent), true) = (&taken, is_typed_out) {
+                            self.note(tx, event, message, Request::Of(agent)).await?;
+                        }
+                        Ok(taken)
+                    }
                 }
             }
             Reading::Command(_) | Reading::Ignore => self.address(tx, event, None).await,
         }
     }
 
-    async fn obey(&self, tx: &mut Tx, event: &Event, message: &Message, command: &Command) -> Result<()> {
+    /// Says whether the command went well.
+    async fn obey(&self, tx: &mut Tx, event: &Event, message: &Message, command: &Command) -> Result<bool> {
         const LINKS_A_DAY: i64 = 5;
         let is_proven = event.author.as_ref().is_some_and(|it| !matches!(it.standing, Standing::Unproven(_)));
         let yesterday = tx.now - chrono::TimeDelta::days(1);
         if !event.trusted && (!is_proven || tx.calls_since(event.source(), yesterday).await? >= LINKS_A_DAY) {
-            return skip(tx, event, &format!("{} may not ask for a link now", event.source())).await;
+            return skip(tx, event, &format!("{} may not ask for a link now", event.source()))
+                .await
+                .map(|()| false);
         }
         let only_halts = matches!(command, Command::Stop { .. } | Command::Pause { .. });
         if message.edited && !only_halts && command.proposal("", Vec::new()).risk > Risk::Read {
             let notice = Notice::new(format!("Nothing was done: {}.", wording::EDITED));
-            return self.ledger.say(tx, &event.place, notice).await;
+            return self.ledger.say(tx, &event.place, notice).await.map(|()| false);
+        }
+        if let Command::Accept { shortcut, .. } = command
+            && !shortcuts::is_proven(tx, *shortcut, event, message).await?
+        {
+            let notice = Notice::new(format!(
+                "Nothing was decided: by mail, {shortcut} is accepted in a reply to the mail that proposed it."
+            ));
+            return self.ledger.say(tx, &event.place, notice).await.map(|()| false);
         }
         if event.trusted {
             self.ledger.acknowledge(tx, event).await?;
@@ -97,7 +135,20 @@ impl Intake {
         {
             tx.deliver(task, event, &Delivery::default()).await?;
         }
-        Ok(())
+        Ok(action.went_well())
+    }
+
+    /// Takes an event to this agent alone, if its interests would, and says whether they did.
+    pub async fn route(&self, tx: &mut Tx, event: &Event, agent: &str, addressed: bool) -> Result<bool> {
+        let (team, tasks) = (tx.team.clone(), tx.tasks_at(&event.place).await?);
+        let Some(agent) = team.agent(agent) else { return Ok(false) };
+        if addressed && addressee(&team, event, Some(agent), &tasks).is_some() {
+            return self.deliver(tx, event, &agent.name, closest(agent, event).map(|(_, it)| it), true).await;
+        }
+        match agent.definition.interests().find(|(_, interest)| interest.wants(event)) {
+            Some((_, interest)) => self.deliver(tx, event, &agent.name, Some(interest), false).await,
+            None => Ok(false),
+        }
     }
 
     async fn address(&self, tx: &mut Tx, event: &Event, named: Option<String>) -> Result<Taken> {

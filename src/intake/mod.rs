@@ -7,6 +7,7 @@ mod messages;
 mod ratings;
 mod requests;
 mod routing;
+mod shortcuts;
 mod timers;
 
 use std::sync::Arc;
@@ -122,6 +123,12 @@ impl Intake {
     async fn take(&self, tx: &mut Tx, key: Option<&str>, outside: &steward_api::Event) -> Result<bool> {
         let event = self.translate(tx, outside).await?;
         let (doer, mut event) = echoes::credit(tx, outside, event).await?;
+        let expansion = match &outside.message {
+            Some(message) if ![Doer::Steward, Doer::Actor].contains(&doer) => {
+                self.expand(tx, &mut event, message).await?
+            }
+            _ => None,
+        };
         if !tx.insert_event(key, &mut event).await? {
             return Ok(false);
         }
@@ -129,7 +136,7 @@ impl Intake {
             self.ledger.contradict(tx, echo).await?;
         }
         if doer != Doer::Steward {
-            self.spread(tx, &event, outside, doer).await?;
+            self.spread(tx, &event, outside, doer, expansion).await?;
         }
         if outside.message.is_none() {
             for approval in tx.approvals_pinning(&event.place).await? {
@@ -145,6 +152,7 @@ impl Intake {
         event: &Event,
         outside: &steward_api::Event,
         doer: Doer,
+        expansion: Option<shortcuts::Expansion>,
     ) -> Result<()> {
         if let Some(invitation) = &outside.invitation {
             match tx.team.is_person(event.source()) {
@@ -159,7 +167,7 @@ impl Intake {
         let addressee = match &outside.message {
             // An agent's words are never a command or a decision, and what it did is no news to itself.
             _ if doer == Doer::Actor => messages::Taken::By(event.source().into()),
-            Some(message) => self.read(tx, event, message).await?,
+            Some(message) => self.read(tx, event, message, expansion).await?,
             None => messages::Taken::Not,
         };
         let team = tx.team.clone();

@@ -96,6 +96,8 @@ pub(super) async fn concern(tx: &mut Tx, command: &Command, by: &str, origin: &O
             None => own(true),
         },
         Command::PinStatus { .. } | Command::UnpinStatus {} | Command::Digest { .. } => own(is_person),
+        // Whose a shortcut is, is for the shortcut to say.
+        Command::Accept { .. } | Command::Decline { .. } | Command::RemoveShortcut { .. } => own(is_person),
         Command::Unlink { .. } | Command::Away { .. } | Command::Back {} | Command::Answer { .. } => {
             own(is_person)
         }
@@ -155,7 +157,8 @@ impl Ledger {
         let (actor, audience, is_agent) = (viewer.actor.clone(), viewer.audience.clone(), viewer.is_agent);
         let vote = |approves, reason, always| Vote { person: actor.clone(), approves, reason, always };
         match command {
-            Command::Help {} => Ok(Ok((wording::help(), json!({ "help": wording::help() })))),
+            Command::Help {} => report::help(tx, &viewer).await,
+            Command::Shortcuts {} => report::shortcuts(tx, &viewer).await,
             Command::Status { agent, only } => report::status(tx, &viewer, agent.as_deref(), only).await,
             Command::Agents {} => Ok(report::agents(&tx.team)),
             Command::Inbox {} => report::inbox(tx, &viewer, &self.memory).await,
@@ -195,6 +198,14 @@ impl Ledger {
             Command::Retry { task, note } => self.retry(tx, action, task, note).await,
             Command::Give(gift) => self.give(tx, &actor, gift).await,
             Command::Revoke { grant } => self.revoke(tx, grant).await,
+            Command::Accept { .. } | Command::Decline { .. } | Command::RemoveShortcut { .. } if is_agent => {
+                Ok(Err("That is for people.".into()))
+            }
+            Command::Accept { shortcut, name, lasts } => {
+                self.accept_shortcut(tx, action, shortcut, (name, lasts)).await
+            }
+            Command::Decline { shortcut } => self.decline_shortcut(tx, &actor, shortcut).await,
+            Command::RemoveShortcut { shortcut } => self.remove_shortcut(tx, &actor, &shortcut).await,
 
             Command::Stop { task } => self.stop(tx, action, task).await,
             Command::New { from } => self.start_clean(tx, action, &audience, from).await,

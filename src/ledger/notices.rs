@@ -48,6 +48,12 @@ impl Notice {
         }
     }
 
+    /// Offers the two answers to a proposal.
+    pub fn offering(self, id: impl ToString) -> Self {
+        let choices = vec!["accept".into(), "decline".into()];
+        Self { card: Some(Card { id: id.to_string(), choices, token: None }), ..self }
+    }
+
     /// Makes it something that is answered in words, and known by this id.
     pub fn asking(self, id: impl ToString) -> Self {
         Self { card: Some(Card { id: id.to_string(), choices: Vec::new(), token: None }), ..self }

@@ -86,7 +86,12 @@ impl Ledger {
     async fn answer(&self, tx: &mut Tx, command: &Action) -> Result<()> {
         let text = match command.state {
             ActionState::Denied => wording::not_permitted(command),
-            _ => command.note.clone().unwrap_or_default(),
+            _ if self.tools.is_built_in(&command.call) => command.note.clone().unwrap_or_default(),
+            // A shortcut's call has no words of its own.
+            _ => {
+                let why = command.note.as_ref().map_or_else(|| ".".into(), |note| format!(": {note}"));
+                format!("{} ({}) {}{why}", wording::call(command), command.id, wording::standing(command))
+            }
         };
         self.say(tx, &command.origin.place, Notice::new(text)).await
     }

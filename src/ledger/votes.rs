@@ -1,14 +1,15 @@
 //! Counts answers to requests. The first decision stands.
 
 use anyhow::Result;
+use chrono::{DateTime, Utc};
 use serde_json::{Value, json};
 
 use super::Ledger;
 use super::ruling::grants_behind;
 use crate::domain::action::{Action, ActionState, Done};
-use crate::domain::approval::{Approval, ApprovalState, Vote};
+use crate::domain::approval::{Approval, ApprovalState, Vote, like_of};
 use crate::domain::gate::Ruling;
-use crate::domain::grant::{Effect, Grant, Rule};
+use crate::domain::grant::{Grant, Rule};
 use crate::domain::id::{ActionId, ApprovalId, GrantId};
 use crate::domain::wording;
 use crate::store::Tx;
@@ -92,6 +93,9 @@ impl Ledger {
         } else if approval.is_met(&team) {
             self.close(tx, action, approval, ApprovalState::Approved, Some(command)).await?;
             lines.extend(make_standing(tx, action, approval).await?);
+            if team.agent(&action.call.actor).is_some() {
+                super::look_for_habits(tx, &action.call.actor).await?;
+            }
         }
         let is_open = approval.state == ApprovalState::Open;
         lines.insert(
@@ -160,17 +164,8 @@ async fn make_standing(tx: &mut Tx, action: &Action, approval: &Approval) -> Res
     let Some(span) = lasting.iter().map(|(_, span)| span.0).min() else { return Ok(None) };
     let (approvers, terms): (Vec<_>, _) =
         (lasting.into_iter().map(|(person, _)| person).collect(), &approval.terms);
-    // The same repository, address or recipient. A `*` in one would come to mean more than was shown.
-    let within = if action.call.tool.starts_with("github.") { '#' } else { '?' };
-    let scope = action
-        .call
-        .resources
-        .iter()
-        .map(|resource| resource.split(within).next().filter(|it| !it.contains('*'))?.parse().ok());
     let once = |why: &str| Ok(Some(format!("It holds for this once only, because {why}.")));
-    let (Some(scope), Ok(tool)) = (scope.collect::<Option<Vec<_>>>(), action.call.tool.parse()) else {
-        return once("its target is no plain name");
-    };
+    let Some(rule) = like_of(&action.call) else { return once("its target is no plain name") };
     match terms.cautions.first() {
         Some(caution) => return once(caution),
         None if terms.grants.is_empty() => return once("no grant asks for it"),
@@ -180,24 +175,36 @@ async fn make_standing(tx: &mut Tx, action: &Action, approval: &Approval) -> Res
         None => {}
     }
 
-    let rule = Rule { effect: Effect::Allow, tools: vec![tool], scope, ..Rule::default() };
-    let (stated, expires_at) = (Grant::stated(GrantId(0), &action.call.actor, 0, &rule), tx.now + span);
-    let mut made = Vec::new();
-    for parent in terms.grants.iter().collect::<std::collections::BTreeSet<_>>() {
-        let mut grant = Grant {
-            parent: Some(*parent),
-            line: None,
-            approvers: approvers.clone(),
-            expires_at: Some(expires_at),
-            ..stated.clone()
-        };
-        tx.insert_grant(&mut grant).await?;
-        made.push(grant.id.to_string());
-    }
+    let expires_at = tx.now + span;
+    let made = stand(tx, &action.call.actor, &rule, &terms.grants, &approvers, expires_at).await?;
     let until = wording::time(expires_at, tx.team.zone(&approvers[0]));
     Ok(Some(format!(
         "Until {until}, {} needs no approval for the like of it ({}).",
         action.call.actor,
-        made.join(", ")
+        wording::ids(&made)
     )))
+}
+
+/// Makes a standing approval under each grant that asks. The gate weighs its approvers anew for each action.
+pub(super) async fn stand(
+    tx: &mut Tx,
+    holder: &str,
+    rule: &Rule,
+    asking: &[GrantId],
+    approvers: &[String],
+    until: DateTime<Utc>,
+) -> Result<Vec<GrantId>> {
+    let mut made = Vec::new();
+    for parent in asking.iter().collect::<std::collections::BTreeSet<_>>() {
+        let mut grant = Grant {
+            parent: Some(*parent),
+            line: None,
+            approvers: approvers.into(),
+            expires_at: Some(until),
+            ..Grant::stated(GrantId(0), holder, 0, rule)
+        };
+        tx.insert_grant(&mut grant).await?;
+        made.push(grant.id);
+    }
+    Ok(made)
 }

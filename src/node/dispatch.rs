@@ -128,6 +128,15 @@ impl Dispatcher {
     }
 }
 
+impl Runtime {
+    /// Runs a job that was claimed by no dispatcher, on a worker's stack.
+    pub async fn run_alone(self: &Arc<Self>, job: &Job) -> Result<()> {
+        let ((_current, runtimes), mut attempt) = (watch::channel(self.clone()), JoinSet::new());
+        attempt.spawn(run(self.clone(), job.clone(), runtimes, CancellationToken::new()));
+        attempt.join_all().await.into_iter().try_for_each(|left| left.map(drop))
+    }
+}
+
 enum Left {
     Done,
     /// It was interrupted, and should be taken up again at once.

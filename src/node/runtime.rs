@@ -102,6 +102,13 @@ impl Setup {
         self.host.path(&self.settings.agents)
     }
 
+    /// Puts a stand-in in the place of each channel, the workspaces' included.
+    pub fn cut_off(self, stand_in: impl Fn(Channel) -> Channel) -> Self {
+        let channels: Vec<_> = self.channels.into_iter().map(stand_in).collect();
+        let tools = Toolbox::new(&channels, self.host.credentials());
+        Self { channels, tools, workspaces: self.workspaces.closed(), ..self }
+    }
+
     pub fn into_runtime(self, store: Store) -> Runtime {
         let folder = self.agents_folder();
         let Self {

@@ -1,6 +1,7 @@
 //! Approvals, their votes and their reply tokens. The lock on an action guards its approval.
 
 use anyhow::Result;
+use chrono::{DateTime, Utc};
 use sqlx::types::Json;
 use steward_api::{Place, Preview};
 
@@ -65,6 +66,23 @@ impl Tx {
 
     pub async fn approval_of(&mut self, action: ActionId) -> Result<Option<Approval>> {
         Ok(approvals!("where action = $1").bind(action).fetch_optional(self.db()).await?)
+    }
+
+    /// The agent's latest that were approved since then, and all that were ever denied or undone. Oldest first.
+    pub(super) async fn approvals_decided(
+        &mut self,
+        agent: &str,
+        since: DateTime<Utc>,
+    ) -> Result<Vec<Approval>> {
+        let find = approvals!(
+            "where id in (select approval.id from approval join action on action.id = approval.action,
+                              lateral (select approval.state = 'denied' or exists (
+                                  select from action undo where subject = action.id and purpose = 'undo')) as it (is_against)
+                          where actor = $1 and (is_against or approval.state in ('approved', 'spent') and closed_at > $2)
+                          order by is_against desc, approval.id desc limit 2000)
+             order by id"
+        );
+        Ok(find.bind(agent).bind(since).fetch_all(self.db()).await?)
     }
 
     pub async fn open_approvals(&mut self) -> Result<Vec<Approval>> {
@@ -143,7 +161,8 @@ impl Tx {
     pub async fn is_open(&mut self, card: &str) -> Result<bool> {
         let sql = "select exists (select from approval where state = 'open' and (
                                       $2 in (id, list) or id in (select unnest(approvals) from request where card = $1)))
-                       or exists (select from action where id = $3 and state = 'pending')";
+                       or exists (select from action where id = $3 and state = 'pending')
+                       or exists (select from shortcut where 'H-' || id = $1 and state = 'proposed')";
         let (approval, question) = (card.parse::<ApprovalId>().ok(), card.parse::<ActionId>().ok());
         Ok(sqlx::query_scalar(sql).bind(card).bind(approval).bind(question).fetch_one(self.db()).await?)
     }

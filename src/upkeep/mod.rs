@@ -3,6 +3,7 @@
 mod candidate;
 mod distil;
 mod embed;
+mod habits;
 mod prune;
 mod routines;
 mod tidy;
@@ -16,7 +17,7 @@ use anyhow::Result;
 pub use self::prune::PRUNE;
 pub use self::watch::{WATCH, WATCH_EVERY};
 use crate::config::{Patience, Retention};
-use crate::ledger::{BOARD, EXPIRE, Ledger, MINE, SEARCH, SHADOW};
+use crate::ledger::{BOARD, EXPIRE, HABITS, Ledger, MINE, SEARCH, SHADOW};
 use crate::memory::{EMBED, TIDY};
 use crate::store::Job;
 
@@ -36,6 +37,7 @@ impl Upkeep {
             key if let Some(place) = key.strip_prefix(BOARD) => {
                 self.ledger.refresh_board(job, &place.to_owned().into()).await
             }
+            key if let Some(actor) = key.strip_prefix(HABITS) => self.find_habits(job, actor).await,
             key if let Some(id) = key.strip_prefix(SEARCH) => {
                 self.ledger.finish_search(id.parse().map_err(anyhow::Error::msg)?).await.map(drop)
             }

@@ -55,6 +55,11 @@ impl Workspaces {
         Ok(Self { site, tools })
     }
 
+    /// It serves no call any more, so none reaches the disk or a sandbox.
+    pub fn closed(self) -> Self {
+        Self { tools: Vec::new(), ..self }
+    }
+
     pub fn channel(&self) -> Channel {
         let tools = self.tools.iter().map(|tool| Arc::new(tool.clone()) as Arc<dyn Tool>).collect();
         Channel { name: "workspace", tools, ..Channel::default() }

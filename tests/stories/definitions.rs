@@ -281,7 +281,7 @@ async fn each_starter_checks_as_written_and_lacks_only_its_secrets() {
     }
     expect![[r#"
         $ --starter Software --repo Octo/Shop.git
-        Wrote steward.toml and 15 definitions in agents.
+        Wrote steward.toml and 15 definitions in agents, with cases for `steward eval` in evals.
         Fill in [github] and [webhooks.alerts] in steward.toml.
         Put your accounts in owner.md, which holds every role until you share them out.
         Next: steward check --config steward.toml
@@ -292,9 +292,9 @@ async fn each_starter_checks_as_written_and_lacks_only_its_secrets() {
         Roles: product-owner, release-approver, security-reviewer, software-developer, tech-lead
         No mistakes found.
         $ --starter software
-        Wrote steward.toml and 15 definitions in agents.
+        Wrote steward.toml and 15 definitions in agents, with cases for `steward eval` in evals.
         Fill in [github] and [webhooks.alerts] in steward.toml.
-        Put your repositories in place of acme/* in the definitions.
+        Put your repositories in place of acme/* in the definitions, and of acme/api in the cases.
         Put your accounts in owner.md, which holds every role until you share them out.
         Next: steward check --config steward.toml
         warning: steward.toml `github.private_key` needs the file github-app.pem: No such file or directory (os error 2)
@@ -304,7 +304,7 @@ async fn each_starter_checks_as_written_and_lacks_only_its_secrets() {
         Roles: product-owner, release-approver, security-reviewer, software-developer, tech-lead
         No mistakes found.
         $ --starter inbox
-        Wrote steward.toml and agents/inbox.md.
+        Wrote steward.toml and agents/inbox.md, with cases for `steward eval` in evals.
         Fill in [email.main] in steward.toml.
         Next: steward check --config steward.toml
         warning: steward.toml `email.main.password` needs the environment variable MAIL_PASSWORD, which is not set

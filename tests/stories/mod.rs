@@ -1,6 +1,5 @@
 //! Stories on the real binary.
 
-#[cfg(all(feature = "email", feature = "github"))]
 mod acme;
 mod api;
 #[cfg(all(feature = "email", feature = "github"))]
@@ -13,6 +12,8 @@ mod budgets;
 mod context;
 mod definitions;
 mod echoes;
+#[cfg(all(feature = "email", feature = "github"))]
+mod evals;
 mod files;
 #[cfg(all(feature = "email", feature = "github"))]
 mod forgetting;
@@ -37,6 +38,7 @@ mod retention;
 mod rooms;
 mod routines;
 mod schedules;
+mod shortcuts;
 #[cfg(all(feature = "email", feature = "github"))]
 mod starter_team;
 mod steering;

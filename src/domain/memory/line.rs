@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 use serde_json::{Value, json};
-use steward_api::{Audience, one_or_many};
+use steward_api::Audience;
 
 use super::{Basis, Kind, Memory, SHARED, State, TEAM, subject};
 use crate::domain::artifact::Provenance;
@@ -75,7 +75,7 @@ pub struct Line {
     #[serde(deserialize_with = "written::name")]
     scope: Option<String>,
     about: Option<String>,
-    #[serde(deserialize_with = "audience")]
+    #[serde(deserialize_with = "written::audience")]
     audience: Option<Audience>,
     #[serde(deserialize_with = "written::word")]
     basis: Option<Basis>,
@@ -173,15 +173,4 @@ impl Line {
             ..memory
         })
     }
-}
-
-/// `public`, `team`, or the names of people.
-fn audience<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Audience>, D::Error> {
-    let names: Vec<_> =
-        one_or_many::<D, String>(from)?.iter().map(|name| name.trim().to_lowercase()).collect();
-    Ok(Some(match &names[..] {
-        [one] if one == "public" => Audience::Public,
-        [one] if one == TEAM => Audience::Team,
-        _ => Audience::Only(names.into_iter().collect()),
-    }))
 }

@@ -11,7 +11,7 @@ use crate::domain::when::When;
 const MAX_WHEN: usize = 12;
 
 /// How each command is written, and what it does.
-pub const USAGE: [(&str, &str); 39] = [
+pub const USAGE: [(&str, &str); 42] = [
     ("help", "this list"),
     (
         "status [AGENT] [TOPIC] | status pin [AGENT] | status unpin",
@@ -56,6 +56,9 @@ pub const USAGE: [(&str, &str); 39] = [
     ("forget M-5… | forget from SOURCE", "erase it, and what was derived from it"),
     ("pin M-5", "have it always shown"),
     ("unpin M-5", "undo that"),
+    ("shortcuts [remove H-2|NAME]", "what has been made of people's habits"),
+    ("accept H-2 [as NAME|for 7d]", "take a shortcut that was proposed"),
+    ("decline H-2", "turn one down for good"),
     ("whoami", "your accounts, roles and grants"),
     ("link [CODE]", "make a further account yours"),
     ("unlink CHANNEL:ACCOUNT", "undo that"),
@@ -84,6 +87,7 @@ pub(super) fn parse(text: &str) -> Result<Command, String> {
         ["help"] => Some(Command::Help {}),
         ["routines"] => Some(Command::Routines {}),
         ["agents"] => Some(Command::Agents {}),
+        ["shortcuts"] => Some(Command::Shortcuts {}),
         ["inbox"] => Some(Command::Inbox {}),
         ["schedules"] => Some(Command::Schedules {}),
         ["whoami"] | ["who", "am", "i"] => Some(Command::Whoami {}),
@@ -166,6 +170,19 @@ pub(super) fn parse(text: &str) -> Result<Command, String> {
             Some(Command::RetireRoutine {
                 routine: crate::domain::routine::named(routine).unwrap_or(routine).into(),
             })
+        }
+        ["accept", shortcut, ref terms @ ..] => {
+            let terms = match terms {
+                [] => Some((None, None)),
+                ["as", name] => Some((Some(name.trim_matches('`').into()), None)),
+                ["for", span @ ..] => span.join(" ").parse().ok().map(|span| (None, Some(span))),
+                _ => None,
+            };
+            id(shortcut).zip(terms).map(|(shortcut, (name, lasts))| Command::Accept { shortcut, name, lasts })
+        }
+        ["decline", shortcut] => id(shortcut).map(|shortcut| Command::Decline { shortcut }),
+        ["shortcuts" | "shortcut", "remove", which] => {
+            Some(Command::RemoveShortcut { shortcut: which.trim_matches('`').into() })
         }
         ["revoke", grant] => id(grant).map(|grant| Command::Revoke { grant }),
         ["new"] => Some(Command::New { from: None }),

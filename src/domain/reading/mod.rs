@@ -20,7 +20,7 @@ use steward_api::fresh::{OMITTED, is_sign_off};
 pub use self::grammar::{USAGE, verbs};
 use self::line::Line;
 use crate::domain::command::Command;
-use crate::domain::id::ApprovalId;
+use crate::domain::id::{ApprovalId, ShortcutId};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Reading {
@@ -69,23 +69,58 @@ impl fmt::Display for Doubt {
     }
 }
 
-pub fn read(message: &Message) -> Reading {
-    let lines = Line::all(&message.fresh, &message.handles);
-    let card = message.card.as_deref().and_then(|card| card.parse().ok());
-    let direct = message.direct || card.is_some();
-    if !direct && !lines.iter().any(|line| line.mentions) {
-        return Reading::Ignore;
+/// The lines of a message that is meant for Steward.
+struct Addressed {
+    lines: Vec<Line>,
+    /// Those that could be a command: the first real one, or else those that start with the mention.
+    openings: Vec<usize>,
+    direct: bool,
+}
+
+impl Addressed {
+    fn of(message: &Message) -> Option<Self> {
+        let lines = Line::all(&message.fresh, &message.handles);
+        let is_answer = |card: &str| card.parse::<ApprovalId>().is_ok() || card.parse::<ShortcutId>().is_ok();
+        let direct = message.direct || message.card.as_deref().is_some_and(is_answer);
+        let openings = match direct {
+            true => Vec::from_iter(
+                lines.iter().position(|line| !line.text.is_empty() && !courtesy::is_greeting(line)),
+            ),
+            false => (0..lines.len()).filter(|&at| lines[at].addressed).collect(),
+        };
+        (direct || lines.iter().any(|line| line.mentions)).then_some(Self { lines, openings, direct })
     }
-    // The lines that could be a command: the first real one, or else those that start with the mention.
-    let openings: Vec<usize> = if direct {
-        lines
-            .iter()
-            .position(|line| !line.text.is_empty() && !courtesy::is_greeting(line))
-            .into_iter()
-            .collect()
-    } else {
-        (0..lines.len()).filter(|&at| lines[at].addressed).collect()
-    };
+}
+
+/// The agent that a message names and the rest of its words, if they are one line and all that it says.
+pub fn request(message: &Message) -> Option<(Option<String>, String)> {
+    let Addressed { lines, openings, .. } = Addressed::of(message)?;
+    let &at = openings.first()?;
+    let is_all = lines[..at].iter().all(courtesy::is_greeting)
+        && courtesy::without_closing(&lines[at + 1..], courtesy::is_pleasant).is_empty()
+        && !lines[at].unsure
+        && !lines[at].text.contains(OMITTED)
+        && message.attachments.is_empty();
+    let (text, agent) = (lines[at].text.as_str(), lines[at].agent());
+    let words = text.split_once(':').filter(|_| agent.is_some()).map_or(text, |(_, rest)| rest.trim());
+    is_all.then(|| (agent, words.into()))
+}
+
+/// A response to a proposed shortcut need not name it.
+fn choice(message: &Message) -> Option<Command> {
+    let id: ShortcutId = message.card.as_deref()?.parse().ok()?;
+    let (_, words) = request(message)?;
+    let (verb, rest) = words.split_once(' ').unwrap_or((&words, ""));
+    let command = command(&format!("{} {id} {rest}", verb.trim_end_matches(['.', ',', '!']))).ok()?;
+    matches!(command, Command::Accept { .. } | Command::Decline { .. }).then_some(command)
+}
+
+pub fn read(message: &Message) -> Reading {
+    let Some(Addressed { lines, openings, direct }) = Addressed::of(message) else { return Reading::Ignore };
+    if let Some(command) = choice(message) {
+        return Reading::Command(command);
+    }
+    let card = message.card.as_deref().and_then(|card| card.parse().ok());
 
     let decision = openings.iter().find_map(|&at| decision::read(&lines, at, card, direct));
     let undecided = match decision {
