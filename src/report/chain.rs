@@ -7,7 +7,7 @@ use chrono::{DateTime, Utc};
 use steward_api::{Place, Risk};
 
 use super::{Viewer, with_reason};
-use crate::domain::action::{Action, Progress, Purpose};
+use crate::domain::action::{Action, NOTICE, Progress, Purpose, REPLY};
 use crate::domain::event::Event;
 use crate::domain::history::{Ending, Entry, Step, Submitted};
 use crate::domain::id::{ActionId, TaskId};
@@ -17,7 +17,6 @@ use crate::domain::timeline::{Kind, Moment};
 use crate::domain::wording;
 use crate::memory::heard_in;
 use crate::store::Tx;
-use crate::tools;
 
 /// The most pieces of work that are followed, and the most entries of each.
 const MOST_LINKS: usize = 40;
@@ -110,9 +109,11 @@ impl Walk<'_> {
         let is_whole = matches!(link, Link::Task(_));
         let is_anchor = |action: &Action| anchor.as_ref().is_some_and(|it| it.id == action.id);
         let is_outward = |action: &Action| ![Risk::Read, Risk::Sandbox].contains(&action.call.risk);
+        let is_rest =
+            |action: &Action| action.went_well() && ["converge", "wait"].contains(&action.call.tool.as_str());
         let reads: Vec<_> =
             actions.iter().filter(|it| it.attempts > 0 && !is_outward(it)).map(|it| it.id).collect();
-        actions.retain(|it| is_anchor(it) || (is_whole || is_outward(it)) && tools::own::rest(it).is_none());
+        actions.retain(|it| is_anchor(it) || (is_whole || is_outward(it)) && !is_rest(it));
 
         let (mut sources, mut cut_at) = (Vec::new(), None);
         for (at, seq, entry) in &entries {
@@ -272,7 +273,7 @@ impl Walk<'_> {
             let trouble =
                 action.note.as_deref().filter(|_| !action.went_well() && action.progress() == Progress::Over);
             facts.extend(trouble.map(|note| code(&brief(note))));
-            let evidence = action.evidence.as_ref().filter(|_| tools::post_in(&action.call).is_none());
+            let evidence = action.evidence.as_ref().filter(|_| !is_post(action));
             facts.extend(evidence.map(|seen| format!("evidence: {}", code(&brief(&seen.to_string())))));
         }
         let purpose = match (action.origin.purpose, action.origin.subject) {
@@ -368,12 +369,16 @@ fn step_facts(step: &Step, sources: &[String]) -> Vec<String> {
 /// Whom an action was done to: a person, an agent or a service.
 fn counterpart(action: &Action, is_seen: bool) -> String {
     let named = ["agent", "person"].into_iter().find_map(|key| action.call.args[key].as_str());
-    let place = tools::post_in(&action.call).map(|post| post.place);
+    let place = is_post(action).then_some(&action.origin.place);
     let family = action.call.tool.split_once('.').filter(|_| action.attempts > 0 || !action.went_well());
     let named = named.filter(|_| is_seen && action.attempts == 0 && action.call.risk == Risk::Say);
     named
-        .or(place.as_ref().map(Place::channel))
+        .or(place.map(Place::channel))
         .or(family.map(|(family, _)| family))
         .unwrap_or(&action.call.actor)
         .into()
+}
+
+fn is_post(action: &Action) -> bool {
+    [REPLY, NOTICE].contains(&action.call.tool.as_str())
 }
