@@ -230,6 +230,8 @@ pub struct Action {
     pub stopped: bool,
     /// It was shadowed, and a person has taken it up.
     pub drafted: bool,
+    /// Retention has taken its arguments and its result.
+    pub pruned: bool,
     pub updated_at: DateTime<Utc>,
 }
 

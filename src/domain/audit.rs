@@ -148,9 +148,7 @@ impl Verifier {
             erased.extend(records);
         }
         let verdict = Verdict { pruned: last.seq, ..Verdict::default() };
-        let mut verifier = Self { last, erased, erased_through, kept, verdict };
-        verifier.compare_kept();
-        verifier
+        Self { last, erased, erased_through, kept, verdict }
     }
 
     pub fn check(&mut self, record: &Record) {
@@ -191,7 +189,7 @@ impl Verifier {
                 "the tail was cut: the chain ends at record {}, and the head that was kept is record {}",
                 self.last.seq, kept.seq
             )),
-            Some(kept) if kept.seq < self.verdict.pruned => self.fault(format!(
+            Some(kept) if kept.seq <= self.verdict.pruned && kept.seq > 0 => self.fault(format!(
                 "the head that was kept vouches for nothing that is left: records up to {} have been pruned",
                 self.verdict.pruned
             )),

@@ -113,10 +113,13 @@ impl Intake {
     /// A command given on the command line. It has run, or been refused, by the time this returns.
     pub async fn command(&self, place: &Place, words: &str, command: &Command) -> Result<Action> {
         let mut tx = self.begin(None, "event.accept").await?;
-        let typed = typed(&tx, place, words);
-        let mut event = Event { text: Some(words.into()), ..self.translate(&mut tx, &typed).await? };
+        let cleaner = self.ledger.tools.cleaner();
+        let (words, command) =
+            (cleaner.words(words), serde_json::from_value(cleaner.value(serde_json::json!(command)))?);
+        let typed = typed(&tx, place, &words);
+        let mut event = Event { text: Some(words), ..self.translate(&mut tx, &typed).await? };
         tx.insert_event(None, &mut event).await?;
-        let action = self.ledger.command(&mut tx, OPERATOR, command, Origin::of(&event)).await?;
+        let action = self.ledger.command(&mut tx, OPERATOR, &command, Origin::of(&event)).await?;
         tx.commit().await.map(|()| action)
     }
 

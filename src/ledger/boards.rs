@@ -7,10 +7,9 @@ use steward_api::{Place, Sign};
 
 use super::{Ledger, Notice};
 use crate::domain::action::{Action, ActionState, Done, Proposal};
-use crate::domain::event::TERMINAL;
+use crate::domain::event::{API, TERMINAL};
 use crate::domain::reading;
 use crate::domain::schedule::{Schedule, ScheduleOrigin};
-use crate::domain::team::OPERATOR;
 use crate::domain::when::When;
 use crate::report;
 use crate::store::{Board, Job, JobKind, Tx};
@@ -113,8 +112,11 @@ impl Ledger {
             Ok(false) => Err("A digest is a report, such as `scorecards` or `status`.".into()),
             Err(why) => Err(why),
         };
-        let place = Some(action.origin.place.clone()).filter(|place| place.channel() != TERMINAL);
-        let place = place.unwrap_or_else(|| Place::new(TERMINAL, OPERATOR));
+        let here =
+            Some(action.origin.place.clone()).filter(|place| ![TERMINAL, API].contains(&place.channel()));
+        let Some(place) = here.or_else(|| self.reach(&tx.team, owner).into_iter().next()) else {
+            return Ok(Err(format!("{owner} has no account at which a digest could arrive.")));
+        };
         match timing {
             Ok(timing) => {
                 let audience = self.audience(tx, &place).await?;

@@ -269,7 +269,11 @@ impl Walk<'_> {
             let transitions = self.tx.transitions(id).await?;
             // The gate rules again as an action leaves, and that is the ruling that counts.
             let ruling = transitions.iter().rfind(|it| ["ready", "sent"].contains(&it.state.as_str()));
-            facts.extend(ruling.and_then(|it| it.note.as_deref()).map(|it| format!("ruling: {}", brief(it))));
+            facts.extend(
+                ruling
+                    .and_then(|it| it.note.as_deref())
+                    .map(|it| format!("ruling: {}", super::inert(&brief(it)))),
+            );
             let trouble =
                 action.note.as_deref().filter(|_| !action.went_well() && action.progress() == Progress::Over);
             facts.extend(trouble.map(|note| code(&brief(note))));

@@ -33,7 +33,12 @@ pub async fn inbox(tx: &mut Tx, viewer: &Viewer, memory: &Memories) -> Result<Do
         questions = visible(tx, viewer, questions).await?;
     }
     let question = |it: &Action| {
-        format!("{} {}: {}", it.id, it.call.actor, brief(it.call.args["text"].as_str().unwrap_or_default()))
+        format!(
+            "{} {}: {}",
+            it.id,
+            it.call.actor,
+            super::inert(&brief(it.call.args["text"].as_str().unwrap_or_default()))
+        )
     };
     let mut paused = tx.live_tasks(None, MOST_TASKS).await?;
     paused.retain(|task| task.state == TaskState::Paused && oversees(&task.agent) && viewer.sees_task(task));

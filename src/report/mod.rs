@@ -70,7 +70,10 @@ impl Viewer {
 
     /// Whether the arguments and the outcome of an action of this task may be shown here.
     fn sees_action(&self, team: &Team, action: &Action, task: Option<&Task>) -> bool {
-        if self.is_at_terminal() || (self.is_alone() && team.manages(&self.actor, &action.call.actor)) {
+        // People's commands, and the answers to them, have no manager.
+        let is_manager =
+            self.is_alone() && action.origin.task.is_some() && team.manages(&self.actor, &action.call.actor);
+        if self.is_at_terminal() || is_manager {
             return true;
         }
         match action.origin.task {
@@ -127,7 +130,7 @@ fn with_reason(state: &str, reason: Option<&str>) -> String {
 
 /// Words that may be anybody's, in a code span if they could be taken for a link or for markup.
 fn inert(words: &str) -> String {
-    if words.contains(['<', '[', '*', '&', '\\']) { code(words) } else { words.into() }
+    if words.contains(['<', '[', '*', '&', '~', '\\']) { code(words) } else { words.into() }
 }
 
 fn action_line(action: &Action) -> String {

@@ -35,9 +35,10 @@ pub async fn status(tx: &mut Tx, viewer: &Viewer, agent: Option<&str>, only: Opt
     let most = if only.is_some() { MOST_READ.1 } else { MOST_READ.0 };
     let mut tasks = tx.live_tasks(agent, MOST_READ.1).await?;
     let busy: BTreeSet<_> = tasks.iter().map(|task| task.agent.clone()).collect();
+    let is_cut = tasks.len() as i64 == MOST_READ.1;
     tasks.retain(|task| viewer.sees_task(task));
     let data = json!({ "tasks": tasks.iter().map(|task| task_json(viewer, task)).collect::<Value>() });
-    let mut look = Look { tx, viewer, lately, most, tasks, data };
+    let mut look = Look { tx, viewer, lately, most, tasks, data, is_cut };
 
     let (mut parts, mut empty) = (Vec::new(), Vec::new());
     for topic in Topic::ALL.into_iter().filter(|topic| only.is_none_or(|only| only == *topic)) {
@@ -55,6 +56,9 @@ pub async fn status(tx: &mut Tx, viewer: &Viewer, agent: Option<&str>, only: Opt
         parts.extend(section(heading(topic), lines));
     }
     parts.extend((!empty.is_empty()).then(|| format!("Nothing under {}.", empty.join(", "))));
+    parts.extend(
+        look.is_cut.then(|| "There is more than was looked at. Name an agent to look further.".into()),
+    );
     match only {
         Some(_) if parts.is_empty() => {
             return Ok(Err("That cannot be shown here, so ask in private.".into()));
@@ -85,6 +89,8 @@ struct Look<'a> {
     most: i64,
     tasks: Vec<Task>,
     data: Value,
+    /// There may be more that the viewer could see, beyond what was read.
+    is_cut: bool,
 }
 
 impl Look<'_> {
@@ -149,7 +155,10 @@ impl Look<'_> {
 
     async fn standing(&mut self, standing: &str) -> Result<Vec<Item>> {
         let actions = self.tx.actions_standing(standing, self.lately, self.most).await?;
-        Ok(visible(self.tx, self.viewer, actions).await?.iter().map(action_item).collect())
+        let is_full = actions.len() as i64 == self.most;
+        let actions = visible(self.tx, self.viewer, actions).await?;
+        self.is_cut |= is_full && actions.len() <= ON_ONE_SCREEN + 1;
+        Ok(actions.iter().map(action_item).collect())
     }
 
     /// What waits for a person or an agent comes first, and then the tasks that wait for anything else.
@@ -190,7 +199,8 @@ impl Look<'_> {
     async fn memory(&mut self) -> Result<Vec<Item>> {
         let Viewer { actor, place, audience, .. } = self.viewer;
         let reader = super::reader(&self.tx.team, actor, place, audience.clone());
-        let mut changed = self.tx.memories_changed(self.lately.since, MOST_READ.1).await?;
+        let mut changed =
+            self.tx.memories_changed(reader.scopes.as_deref(), self.lately.since, MOST_READ.1).await?;
         changed.retain(|it| {
             reader.may_read(it) && (self.concerns(&it.scope) || self.concerns(&it.source.author))
         });

@@ -54,7 +54,8 @@ async fn of_action(tx: &mut Tx, viewer: &Viewer, id: ActionId) -> Result<Option<
     }
     let transitions = tx.transitions(id).await?;
     let life = transitions.iter().map(|step| {
-        let note = step.note.as_ref().map(|note| format!(": {}", brief(note))).unwrap_or_default();
+        let note =
+            step.note.as_ref().map(|note| format!(": {}", super::inert(&brief(note)))).unwrap_or_default();
         format!("{} {}{note}", wording::time(step.at, viewer.zone), step.state.replace('_', " "))
     });
     let parts = [

@@ -131,8 +131,10 @@ impl Store {
     pub async fn verify_audit(&self, kept: Option<Head>) -> Result<(Verdict, Head)> {
         let mut tx = self.pool.begin_with("begin isolation level repeatable read, read only").await?;
         let head = sqlx::query_as("select * from audit_head").fetch_one(&mut *tx).await?;
-        let sql = "select facts::jsonb from audit where kind in ('audit.erased', 'audit.pruned')
-                   union all select facts from unsealed where kind in ('audit.erased', 'audit.pruned')";
+        // A removal accounts only for records that came before it.
+        let sql = "select facts from (select kind, facts::jsonb, seq - 1 from audit where kind in ('audit.erased', 'audit.pruned')
+                                      union all select kind, facts, (select seq from audit_head) from unsealed) as it (kind, facts, last)
+                   where kind in ('audit.erased', 'audit.pruned') and coalesce(facts -> 'through' <= to_jsonb(last), true)";
         let removals: Vec<Value> = sqlx::query_scalar(sql).fetch_all(&mut *tx).await?;
         let removals = removals.into_iter().filter_map(|facts| serde_json::from_value(facts).ok());
         let mut verifier = Verifier::new(removals.collect(), kept);

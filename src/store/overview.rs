@@ -10,7 +10,7 @@ use super::Tx;
 use crate::domain::action::Action;
 use crate::domain::grant::Rule;
 use crate::domain::id::{ActionId, GrantId, TaskId};
-use crate::domain::memory::Memory;
+use crate::domain::memory::{Memory, SHARED};
 use crate::domain::task::Task;
 
 /// How many of the latest uses and calls a total is taken over.
@@ -127,9 +127,15 @@ impl Tx {
         Ok(find.bind(most).fetch_all(self.db()).await?)
     }
 
-    /// The latest first, but for tasks' own plans.
-    pub async fn memories_changed(&mut self, since: DateTime<Utc>, most: i64) -> Result<Vec<Memory>> {
-        let sql = "select * from memory where changed_at > $1 and kind <> 'working' order by changed_at desc limit $2";
-        Ok(sqlx::query_as(sql).bind(since).bind(most).fetch_all(self.db()).await?)
+    /// The latest first, but for tasks' own plans. With `scopes`, only what is in those or is shared.
+    pub async fn memories_changed(
+        &mut self,
+        scopes: Option<&[String]>,
+        since: DateTime<Utc>,
+        most: i64,
+    ) -> Result<Vec<Memory>> {
+        let sql = "select * from memory where changed_at > $2 and kind <> 'working'
+                   and ($1::text[] is null or scope = any($1) or starts_with(scope, $4)) order by changed_at desc limit $3";
+        Ok(sqlx::query_as(sql).bind(scopes).bind(since).bind(most).bind(SHARED).fetch_all(self.db()).await?)
     }
 }

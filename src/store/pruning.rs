@@ -70,7 +70,7 @@ const HISTORIES: &str = sparing_open_work!(
      select (select max(id) from batch), (select count(distinct task) from gone)"
 );
 
-/// A notice keeps its receipt, by which it can still be edited.
+/// A notice keeps its receipt, by which it can still be edited, and a tainted write the thread that it opened.
 const LEDGER: &str = sparing_open_work!(
     "open_card (id) as (
          select 'A-' || unnest(array[id, coalesce(list, id)]) from approval where state = 'open'
@@ -80,7 +80,9 @@ const LEDGER: &str = sparing_open_work!(
                order by id limit 1000 for no key update skip locked),
      done as (
          update action set pruned = true, args = '{}', why = null, note = 'its details were pruned', evidence = null,
-             result = case when tool = 'notice' then result end, authors = '[]', cautions = '{}',
+             result = case when tool = 'notice' then result
+                           when tainted_by is not null and result ? 'number' then jsonb_build_object('number', result -> 'number') end,
+             authors = '[]', cautions = '{}',
              readings = readings - 'reviews', trace = null
          where id in (select id from batch) and verification is distinct from 'checking'
            and state in ('succeeded', 'failed', 'partial', 'denied', 'shadowed', 'cancelled')

@@ -96,7 +96,7 @@ impl Tx {
                    count(*) filter (where pauses > 0) as handed_over,
                    count(ended) filter (where serves) as served,
                    coalesce(sum(interventions), 0)::bigint as interventions
-            from judged where began <@ $3::tstzmultirange";
+            from judged where first_event is not null and began <@ $3::tstzmultirange";
         let count = sqlx::query_as(sql).bind(&tenure.agent).bind(tenure.since).bind(&tenure.times);
         Ok(count.bind(NOT_DONE).fetch_one(self.db()).await?)
     }

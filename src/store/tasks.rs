@@ -127,11 +127,12 @@ impl Tx {
             .await?)
     }
 
-    /// Those that are working, waiting or paused, or are about to wake.
+    /// Those that are working, waiting or paused, or are about to wake. Those that need a person come first.
     pub async fn live_tasks(&mut self, agent: Option<&str>, most: i64) -> Result<Vec<Task>> {
         let sql =
             "select * from task where (state in ('working', 'waiting', 'paused', 'taken_over') or ready_at is not null)
-                   and ($1 is null or agent = $1) order by id desc limit $2";
+                   and ($1 is null or agent = $1)
+                   order by state not in ('paused', 'taken_over'), state = 'waiting', id desc limit $2";
         Ok(sqlx::query_as(sql).bind(agent).bind(most).fetch_all(self.db()).await?)
     }
 

@@ -72,7 +72,9 @@ impl Traces {
                 let tool = action.call.tool.clone();
                 let kind = match action.call.risk {
                     _ if routine::is_for_bearings(&tool) || tool == "memory.search" => continue,
-                    _ if routine::is_tool(&tool) || action.progress() != Progress::Over => Kind::Barrier,
+                    _ if routine::is_tool(&tool) || action.pruned || action.progress() != Progress::Over => {
+                        Kind::Barrier
+                    }
                     Risk::Read => Kind::Read,
                     _ => Kind::Effect,
                 };

@@ -10,7 +10,7 @@ use super::acme::Acme;
 use super::verification::{deployer, post};
 use crate::support::discord::Discord;
 use crate::support::matrix::Matrix;
-use crate::support::world::World;
+use crate::support::world::{WEBHOOK_TOKEN, World};
 use crate::support::{assert_has, assert_lacks, eventually};
 
 fn untimed(text: &str) -> String {
@@ -228,6 +228,23 @@ async fn why_tells_a_thread_the_chain_with_a_diagram_and_keeps_the_mail_private(
         &acme.cli(&format!("why {}", acme.action("tool = 'github.merge'").await)).await,
         "Skunk Works",
     );
+}
+
+#[tokio::test]
+async fn an_admin_cannot_read_what_another_person_said_in_private_and_no_secret_is_kept() {
+    let acme = Acme::new().await;
+    acme.person("dana", "dana-w", "roles: admin");
+    acme.start().await;
+    acme.mail.write("erin", "Note", "remember I am interviewing at Initech").await;
+    acme.has_read(1).await;
+    acme.mail.write("dana", "Why", &format!("why {}", acme.action("tool = 'memory.remember'").await)).await;
+    assert_has(&acme.mail.next("dana").await.text, "that can be shown here");
+
+    acme.cli(&format!("remind me in 2h to rotate {WEBHOOK_TOKEN}")).await;
+    let kept =
+        acme.column("select args::text from action union all select concat(text, data) from event").await;
+    assert_has(&kept.concat(), "rotate [secret]");
+    assert_lacks(&kept.concat(), WEBHOOK_TOKEN);
 }
 
 #[tokio::test]

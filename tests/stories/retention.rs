@@ -111,6 +111,15 @@ async fn the_audit_loses_its_oldest_records_and_still_verifies() {
         .execute("set local steward.pruning = on; delete from audit where seq = (select min(seq) from audit)")
         .await;
     assert_has(&world.refusal("audit verify").await, "was removed");
+    let (through, hash) = recent.trim().split_once(':').unwrap();
+    world.execute(&format!(
+        "set local steward.pruning = on; delete from audit where seq <= {through};
+         insert into unsealed (kind, actor, facts) values ('audit.pruned', 'system', '{{\"through\": {through}, \"hash\": \"{hash}\"}}')"
+    )).await;
+    assert_has(
+        &world.refusal(&format!("audit verify --head {}", recent.trim())).await,
+        "vouches for nothing",
+    );
 
     world.configure("[retention]\nledger = '6m'");
     assert_has(&world.refusal("check").await, "`6m` is not a time from a day to ten years");
