@@ -191,6 +191,8 @@ async fn why_tells_a_thread_the_chain_with_a_diagram_and_keeps_the_mail_private(
 
     acme.comment("bob", "@steward why T-1").await;
     let told = acme.github.comments(acme.pull.number).await.pop().unwrap().1;
+    let evidence = regex::Regex::new(r#""http[^"]+/pull/1"(.*"merged":true).*`"#).unwrap();
+    let told = evidence.replace(&told, r#""URL"$1…`"#);
     let events = regex::Regex::new(r"E-\d+").unwrap();
     expect![[r#"
         T-1 release in `github:acme/api#1` is converged: Merged.
@@ -218,7 +220,7 @@ async fn why_tells_a_thread_the_chain_with_a_diagram_and_keeps_the_mail_private(
         - dana approved A-1 by email
         - X-n release's `github.merge` on `acme/api#1` succeeded, and is verified
           - ruling: G-2 (release.md:7) says to ask, and dana approved
-          - evidence: `{"url":"http://127.0.0.1:37763/acme/api/pull/1","head":"HEAD","merged":true,"merge_commit":"SHA…`
+          - evidence: `{"url":"URL","head":"HEAD","merged":true…`
         - release said `Merged.`, with `openai/scripted` (definition 4; it is the agent's first choice)
         - release's T-1 converged: Merged.
         - X-n release's `reply` on `acme/api#1` succeeded, and is verified

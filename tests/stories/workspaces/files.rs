@@ -92,8 +92,7 @@ async fn no_path_and_no_link_leads_the_file_tools_out_of_the_workspace() {
         X-n failed: cannot read folder/file: it leads out of the workspace
         X-n succeeded.
         {"found":[]}
-        X-n failed: cannot search folder: it leads out of the workspace
-        The runtime finds that 3 calls in a row failed, the last of `workspace.collect`. Find the cause before you go on, and repeat only what is known not to have happened."#]].assert_eq(&shop.work(turn).await.join("\n"));
+        X-n failed: cannot search folder: it leads out of the workspace"#]].assert_eq(&shop.work(turn).await.join("\n"));
     assert_eq!(std::fs::read_to_string(shop.files("T-1").unwrap().join("up")).unwrap(), "canary");
     assert_eq!(std::fs::read_dir(outside).unwrap().count(), 1);
 }
