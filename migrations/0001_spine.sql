@@ -217,6 +217,8 @@ create table entry (
     seq  integer not null,
     at   timestamptz not null default clock(),
     body jsonb not null,
+    -- So that a history can be searched without opening its bodies.
+    kind text generated always as (body ->> 'kind') stored,
     primary key (task, seq)
 );
 create trigger append_only before update on entry execute function refuse_change();
@@ -247,7 +249,7 @@ create index on delivery (interest, due_at) where interest is not null;
 create table spend (
     id            bigint primary key generated always as identity,
     agent         text not null,
-    -- The budgets that it counts against.
+    -- The budgets that it counts against, beside its agent's and the installation's.
     scopes        text[] not null,
     for_stranger  boolean not null,
     -- The model or the tool.
@@ -260,7 +262,8 @@ create table spend (
     output_tokens integer not null,
     settled       boolean not null
 );
-create index on spend using gin (scopes);
+-- A list of pending entries would be read through by every search.
+create index on spend using gin (scopes) with (fastupdate = off) where scopes <> '{}';
 create index on spend (at);
 
 -- A budget that people have allowed once more, for one period.
@@ -435,3 +438,11 @@ create table slot (
     event    bigint references event,
     primary key (schedule, due_at)
 );
+
+-- Postgres's own compression is several times slower, but a server may have been built with no other.
+do $$ begin
+    alter table entry alter body set compression lz4;
+    alter table event alter summary set compression lz4, alter text set compression lz4, alter data set compression lz4;
+    alter table action alter args set compression lz4, alter result set compression lz4;
+exception when feature_not_supported then null;
+end $$;

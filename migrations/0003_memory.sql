@@ -96,5 +96,5 @@ create table sight (
     primary key (task, memory)
 );
 
-create index on entry (task, seq) where body ->> 'kind' = 'stretch';
+create index on entry (task, seq) where kind = 'stretch';
 create index on action (actor, updated_at) where attempts > 0 and task is not null;

@@ -10,9 +10,6 @@ end) stored;
 create index on action (standing, updated_at) where standing is not null;
 create index on action (actor, standing, updated_at) where standing is not null;
 
--- So that a history can be searched without opening its bodies.
-alter table entry add kind text generated always as (body ->> 'kind') stored;
-
 create index on task (updated_at);
 create index on grant_use (at);
 create index on grant_use (actor, at);

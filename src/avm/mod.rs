@@ -84,12 +84,12 @@ impl Avm {
             }
         };
         spans::take_up(&mut tx, agent, &task).await?;
+        tx.glance_at(&task).await?;
         let history = tx.history(task.id).await?;
         let mut work = Work::new(tx, &self.ledger, agent, task, history);
         let Some((errand, reservation)) = work.prepare(self).await? else { return work.finish().await };
         let Work { mut tx, task, history, bearings, .. } = work;
-        tx.save_task(&task).await?;
-        tx.occupy(task.id, Some(job)).await?;
+        tx.save_task(&Task { lease: Some(job.lease), ..task.clone() }).await?;
         tx.commit().await?;
 
         let (models, started) = (&self.ledger.models, Instant::now());
@@ -103,8 +103,8 @@ impl Avm {
 
         // What the call cost is settled even if its answer is thrown away.
         let mut tx = self.ledger.store.begin_for(job, "step.act").await?;
-        let now = tx.lock_task(task.id).await?;
-        tx.occupy(task.id, None).await?;
+        let now = Task { lease: None, ..tx.lock_task(task.id).await? };
+        tx.glance_at(&now).await?;
         match &answer {
             Some(Answer::Vectors(answer)) => models.settle(&mut tx, reservation, Some(answer)).await?,
             Some(Answer::Summary(_, answer) | Answer::Turn(answer)) => {
@@ -125,6 +125,7 @@ impl Avm {
             Some(Answer::Turn(Ok(turn))) => work.act(turn, took).await?,
             Some(Answer::Turn(Err(setback))) => work.suffer(setback).await?,
             None => {
+                work.tx.save_task(&work.task).await?;
                 work.tx.requeue_agent(&agent.name).await?;
                 return work.tx.commit().await;
             }

@@ -108,9 +108,9 @@ impl Review<'_> {
                 .all(Kind::Person)
                 .chain(self.team.all(Kind::Agent))
                 .map(|actor| actor.name.as_str());
-            let asked: Vec<_> = able.chain([OPERATOR]).filter(is_named).collect();
-            if !rule.of.is_empty() && asked.len() < rule.quorum {
-                let (needed, named) = (rule.quorum, asked.len());
+            let needed = if rule.of.is_empty() { 0 } else { rule.quorum };
+            let named = std::iter::once(OPERATOR).chain(able).filter(is_named).take(needed).count();
+            if named < needed {
                 self.warn(line, format!("this needs {needed} to approve, but `of` covers only {named}"));
             }
             let tools = || self.around.tools.iter().map(String::as_str);

@@ -281,6 +281,11 @@ impl Action {
         others.chain([&self.call.actor]).cloned().collect()
     }
 
+    /// Whether it has a lane to itself.
+    pub fn is_alone(&self) -> bool {
+        self.lane == self.marker
+    }
+
     pub fn is_system(&self) -> bool {
         self.call.actor == SYSTEM
     }

@@ -135,6 +135,9 @@ impl Definition {
     pub fn parse(file: &str, source: &str) -> Result<Self, Mistake> {
         let (mut definition, body): (Self, _) = front_matter(file, source)?;
         (definition.body, definition.outline) = (body, front_matter(file, source)?.0);
+        // Every node holds every definition.
+        definition.on.shrink_to_fit();
+        definition.grants.shrink_to_fit();
 
         definition.budget.check(true).map_err(|fix| Mistake::new(file, definition.line("budget"), fix))?;
         let kind = definition.kind();
@@ -218,7 +221,7 @@ impl Definition {
     }
 
     pub fn prechecks(&self) -> impl Iterator<Item = (usize, &Precheck)> {
-        self.interests().filter_map(|(line, interest)| Some((line, interest.precheck.as_ref()?)))
+        self.interests().filter_map(|(line, interest)| Some((line, interest.precheck.as_deref()?)))
     }
 
     pub fn rules(&self) -> impl Iterator<Item = (usize, &Rule)> {

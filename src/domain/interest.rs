@@ -1,6 +1,7 @@
 //! What may wake an agent.
 
 use std::fmt;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use chrono::{DateTime, Utc};
 use chrono_tz::Tz;
@@ -13,7 +14,7 @@ use super::condition::Condition;
 use super::cron::Cron;
 use super::definition::Kind;
 use super::event::Event;
-use super::pattern::{Pattern, in_scope};
+use super::pattern::{Pattern, in_scope, stems};
 use super::precheck::Precheck;
 use super::task::Delivery;
 use super::units::{Rate, Span};
@@ -45,7 +46,7 @@ pub struct Interest {
     #[serde(deserialize_with = "written::place")]
     pub post_to: Option<Place>,
     /// What must find something before the agent is woken.
-    pub precheck: Option<Precheck>,
+    pub precheck: Option<Box<Precheck>>,
     /// When a person gets what has gathered.
     #[serde(deserialize_with = "written::repeating")]
     pub digest: Option<Cron>,
@@ -84,6 +85,15 @@ impl Interest {
             .then(|| (covering.map(Pattern::closeness).max().unwrap_or(0), self.condition.is_some()))
     }
 
+    /// Any event that it wants or fits has one of these among its own [`topics`].
+    pub fn topics(&self) -> impl Iterator<Item = u64> {
+        self.event.iter().flat_map(|kind| {
+            let kind = if kind.as_str().contains('*') { "" } else { kind.as_str() };
+            let stems = self.scope.iter().map(Pattern::stem).chain(self.scope.is_empty().then_some(""));
+            stems.map(move |stem| topic(kind, stem))
+        })
+    }
+
     fn admits(&self, event: &Event) -> bool {
         (!event.is_strangers() || self.from == Some(Senders::Anyone))
             && in_scope(&self.scope, &event.resource)
@@ -99,7 +109,7 @@ impl Interest {
             priority: self.priority.unwrap_or_default(),
             due_at: None,
             quiet: false,
-            precheck: self.precheck.clone(),
+            precheck: self.precheck.as_deref().cloned(),
             requesters: Vec::new(),
             expires_at: self.expires.map(|span| time + span.0),
         }
@@ -154,6 +164,17 @@ impl Interest {
         self.condition.iter().try_for_each(|condition| condition.uses_only(&["event"]))?;
         Ok(self)
     }
+}
+
+/// Where to look for the interests that may want the event, or fit it as a mention.
+pub fn topics(event: &Event) -> Vec<u64> {
+    let (kind, resource) = (event.kind.to_lowercase(), event.resource.to_lowercase());
+    let kinds = ["", &kind].into_iter().chain(event.text.is_some().then_some(MENTION));
+    kinds.flat_map(|kind| stems(&resource).map(move |stem| topic(kind, stem))).collect()
+}
+
+fn topic(kind: &str, stem: &str) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one((kind, stem))
 }
 
 impl fmt::Display for Interest {

@@ -1,6 +1,5 @@
 //! Where things stand in a definition, so that rulings and mistakes can cite a line.
 
-use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::de::{Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
@@ -9,20 +8,20 @@ use serde_saphyr::Spanned;
 
 /// For each top-level key, its own line and those of its items.
 #[derive(Default)]
-pub struct Outline(BTreeMap<String, (usize, Vec<usize>)>);
+pub struct Outline(Vec<(String, usize, Vec<usize>)>);
 
 impl Outline {
     pub fn keys(&self) -> impl Iterator<Item = &str> {
-        self.0.keys().map(String::as_str)
+        self.0.iter().map(|(key, ..)| key.as_str())
     }
 
     pub fn line(&self, key: &str) -> usize {
-        self.0.get(key).map_or(1, |(line, _)| *line)
+        self.item_line(key, usize::MAX)
     }
 
     /// A single value that stands for a list is on the line of its key.
     pub fn item_line(&self, key: &str, index: usize) -> usize {
-        self.0.get(key).and_then(|(_, items)| items.get(index).copied()).unwrap_or_else(|| self.line(key))
+        self.0.iter().find(|it| it.0 == key).map_or(1, |(_, line, items)| *items.get(index).unwrap_or(line))
     }
 }
 
@@ -47,8 +46,9 @@ impl<'de> Visitor<'de> for Outline {
                 }
                 _ => map.next_value::<IgnoredAny>().map(|_| Vec::new())?,
             };
-            self.0.insert(key.value, (key.referenced.line() as usize, items));
+            self.0.push((key.value, key.referenced.line() as usize, items));
         }
+        self.0.shrink_to_fit();
         Ok(self)
     }
 }

@@ -5,6 +5,9 @@ use std::str::FromStr;
 
 use super::written::as_text;
 
+/// What comes between the parts of a resource.
+const BOUNDS: [char; 3] = ['/', '#', '?'];
+
 /// Text in which `*` stands for any run of characters but `/`. Letter case does not matter.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Pattern(String);
@@ -25,8 +28,16 @@ impl Pattern {
         let resource = resource.to_lowercase();
         let ends = Self::ends(self.0.trim_end_matches('/'), resource.as_bytes());
         ends.into_iter().enumerate().any(|(end, matched)| {
-            matched && resource.as_bytes().get(end).is_none_or(|next| b"/#?".contains(next))
+            matched && resource.as_bytes().get(end).is_none_or(|next| BOUNDS.contains(&char::from(*next)))
         })
+    }
+
+    /// What it spells out before its first `*`, in whole parts. It is one of the [`stems`] of all that it covers.
+    pub fn stem(&self) -> &str {
+        match self.0.split_once('*') {
+            Some((start, _)) => &start[..start.rfind(BOUNDS).unwrap_or(0)],
+            None => self.0.trim_end_matches('/'),
+        }
     }
 
     /// How much of it is spelt out, to choose the closest of several that match.
@@ -48,6 +59,11 @@ impl Pattern {
         }
         ends
     }
+}
+
+/// A resource in lower case, and all that it lies beneath.
+pub fn stems(resource: &str) -> impl Iterator<Item = &str> {
+    resource.match_indices(BOUNDS).map(|(at, _)| &resource[..at]).chain(["", resource])
 }
 
 /// An empty scope covers everything.
@@ -98,6 +114,23 @@ mod tests {
             ("*@acme.example", "dana@acme.example.evil.test", false),
         ] {
             assert_eq!(pattern.parse::<Pattern>().unwrap().covers(resource), covered, "{pattern} {resource}");
+        }
+    }
+
+    #[test]
+    fn its_stem_is_a_stem_of_all_that_it_covers() {
+        use rand::{RngExt, SeedableRng};
+        let mut random = rand::rngs::StdRng::seed_from_u64(1);
+        let mut word = |letters: &[u8]| -> String {
+            (0..random.random_range(1..7))
+                .map(|_| char::from(letters[random.random_range(0..letters.len())]))
+                .collect()
+        };
+        let pairs = (0..20_000).map(|_| (word(b"aA/#**").parse::<Pattern>().unwrap(), word(b"aab/#")));
+        let covered: Vec<_> = pairs.filter(|(pattern, resource)| pattern.covers(resource)).collect();
+        assert!(covered.len() > 1000);
+        for (pattern, resource) in covered {
+            assert!(stems(&resource).any(|stem| stem == pattern.stem()), "{pattern} {resource}");
         }
     }
 }

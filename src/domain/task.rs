@@ -55,6 +55,8 @@ pub struct Task {
     pub tainted_by: Option<String>,
     /// When its agent should next look at it.
     pub ready_at: Option<DateTime<Utc>>,
+    /// That of the job which is taking a step in it, and keeps the agent's other jobs out meanwhile.
+    pub lease: Option<i64>,
     pub priority: Priority,
     pub updated_at: DateTime<Utc>,
 

@@ -1,6 +1,6 @@
 //! Everyone in one published set of definitions.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
@@ -9,6 +9,8 @@ use serde::Deserialize;
 use steward_api::Audience;
 
 use super::definition::{Definition, Kind};
+use super::event::Event;
+use super::interest;
 use super::skill::Skill;
 
 /// The person at the terminal: an admin, and the default manager.
@@ -65,19 +67,34 @@ pub struct Team {
     pub set: i64,
     pub roster: Roster,
     pub skills: Arc<BTreeMap<String, Skill>>,
-    actors: Arc<BTreeMap<String, Arc<Actor>>>,
+    /// In the order of their names, as are the people and roles among them.
+    actors: Arc<[Arc<Actor>]>,
+    others: Arc<[Arc<Actor>]>,
+    /// In order, the topics of the agents' interests, each with its agent's position.
+    topics: Arc<[(u64, usize)]>,
     /// People by channel and account name.
     owners: Arc<HashMap<(String, String), String>>,
 }
 
 impl Team {
     pub fn new(set: i64, actors: impl IntoIterator<Item = Arc<Actor>>) -> Self {
-        let actors: BTreeMap<_, _> = actors.into_iter().map(|actor| (actor.name.clone(), actor)).collect();
-        let owners = actors.values().flat_map(|actor| {
+        let mut actors = Vec::from_iter(actors);
+        actors.sort_by(|a, b| a.name.cmp(&b.name));
+        let is_agent = |actor: &Actor| actor.definition.kind() == Kind::Agent;
+        let others: Arc<[_]> = actors.iter().filter(|actor| !is_agent(actor)).cloned().collect();
+        let mut topics = Vec::new();
+        for (position, agent) in actors.iter().enumerate().filter(|(_, actor)| is_agent(actor)) {
+            topics.extend(
+                agent.definition.interests().flat_map(|(_, it)| it.topics()).map(|it| (it, position)),
+            );
+        }
+        topics.sort();
+        let owners = others.iter().flat_map(|actor| {
             let accounts = actor.definition.accounts();
             accounts.map(|(channel, name)| ((channel.into(), name.into()), actor.name.clone()))
         });
-        Self { set, owners: Arc::new(owners.collect()), actors: Arc::new(actors), ..Self::default() }
+        let owners = Arc::new(owners.collect());
+        Self { set, owners, actors: actors.into(), others, topics: topics.into(), ..Self::default() }
     }
 
     pub fn skills_of(&self, agent: &str) -> impl Iterator<Item = (&String, &Skill)> {
@@ -86,15 +103,16 @@ impl Team {
     }
 
     pub fn actors(&self) -> impl Iterator<Item = &Arc<Actor>> {
-        self.actors.values()
+        self.actors.iter()
     }
 
     pub fn all(&self, kind: Kind) -> impl Iterator<Item = &Actor> {
-        self.actors().map(Arc::as_ref).filter(move |actor| actor.definition.kind() == kind)
+        let among = if kind == Kind::Agent { &self.actors } else { &self.others };
+        among.iter().map(Arc::as_ref).filter(move |actor| actor.definition.kind() == kind)
     }
 
     pub fn get(&self, name: &str) -> Option<&Actor> {
-        self.actors.get(name).map(Arc::as_ref)
+        Some(&self.actors[self.actors.binary_search_by(|actor| actor.name.as_str().cmp(name)).ok()?])
     }
 
     pub fn kind(&self, name: &str) -> Option<Kind> {
@@ -154,6 +172,16 @@ impl Team {
     /// The agents that events can reach, paused or not.
     pub fn agents(&self) -> impl Iterator<Item = &Actor> {
         self.all(Kind::Agent).filter(|agent| !self.is_retired(&agent.name))
+    }
+
+    /// Those of them that may have an interest in the event. The rest cost nothing, however many they are.
+    pub fn agents_near(&self, event: &Event) -> impl Iterator<Item = &Actor> + use<'_> {
+        let positions = interest::topics(event).into_iter().flat_map(|topic| {
+            let from = &self.topics[self.topics.partition_point(|it| it.0 < topic)..];
+            from.iter().take_while(move |it| it.0 == topic).map(|it| it.1)
+        });
+        let agents = BTreeSet::from_iter(positions).into_iter().map(|position| &*self.actors[position]);
+        agents.filter(|agent| !self.is_retired(&agent.name))
     }
 
     /// The audience with each linked account replaced by its person, who is the same on every channel.

@@ -28,7 +28,7 @@ use crate::domain::team::OPERATOR;
 use crate::ledger::SEARCH;
 use crate::memory::EMBED;
 use crate::node::{Offered, Runtime, Setup};
-use crate::store::{JobKind, Presence, Store, Tx};
+use crate::store::{Ended, JobKind, Presence, Room, Store, Tx};
 use crate::tools::questions::question_in;
 
 const USUAL_GAP: TimeDelta = TimeDelta::minutes(1);
@@ -145,16 +145,20 @@ impl Replay<'_> {
 
     /// Runs all that is due. Of the background passes, a step depends only on searches and vectors.
     async fn work(&mut self) -> Result<()> {
-        let store = self.runtime.store();
-        while let Some(job) = store.claim(&self.presence, &[], true).await? {
+        let (store, mut ended) = (self.runtime.store(), Vec::new());
+        loop {
+            let room = Room { jobs: usize::from(ended.is_empty()), steps: 1, listeners: &[] };
+            let had_room = room.jobs > 0;
+            let Some(job) = store.exchange(&self.presence, &mut ended, room).await?.0.pop() else {
+                if had_room { return Ok(()) } else { continue }
+            };
             self.jobs += 1;
             anyhow::ensure!(self.jobs <= MOST_JOBS, "it had not come to rest after {MOST_JOBS} jobs");
             if job.kind != JobKind::Upkeep || job.key == EMBED || job.key.starts_with(SEARCH) {
                 self.runtime.run_alone(&job).await?;
             }
-            store.finish(&job).await?;
+            ended.push(Ended { lease: job.lease, wait: None });
         }
-        Ok(())
     }
 
     /// Brings the next event, and those that come together with it. Gives the time.

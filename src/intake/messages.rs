@@ -181,7 +181,7 @@ impl Intake {
             return Ok(Taken::By(agent.name.clone()));
         }
         let wanted = |agent: &Actor| agent.definition.interests().any(|(_, interest)| interest.wants(event));
-        if team.agents().any(wanted) {
+        if team.agents_near(event).any(wanted) {
             return Ok(Taken::Not);
         }
         if event.trusted {
@@ -251,7 +251,7 @@ fn addressee<'a>(
             .filter(|agent| (at_terminal || was_here || listens(agent)) && !team.is_retired(&agent.name));
     }
     let best = || {
-        let fits = team.agents().filter_map(|agent| Some((closest(agent, event)?.0, agent)));
+        let fits = team.agents_near(event).filter_map(|agent| Some((closest(agent, event)?.0, agent)));
         fits.min_by_key(|(fit, _)| std::cmp::Reverse(*fit)).map(|(_, agent)| agent)
     };
     let only_agent = || team.agents().next().filter(|_| at_terminal && team.agents().count() == 1);

@@ -174,7 +174,7 @@ impl Intake {
             None => messages::Taken::Not,
         };
         let team = tx.team.clone();
-        for agent in team.agents().filter(|agent| addressee.leaves(&agent.name)) {
+        for agent in team.agents_near(event).filter(|agent| addressee.leaves(&agent.name)) {
             if let Some((_, interest)) =
                 agent.definition.interests().find(|(_, interest)| interest.wants(event))
             {

@@ -84,7 +84,7 @@ impl Ledger {
         }
         let mut action = tx.insert_action(&call, &origin, lane(&call, &origin)).await?;
         let span = spans::start(tx, "rule", &action);
-        let (_, ruling) = self.rule(tx, &action).await?;
+        let (_, ruling) = self.rule(tx, &action, None).await?;
         spans::ruled(span, tx, &action, &ruling);
         match ruling {
             Ruling::Allow(permit) if built_in => self.run_built_in(tx, &mut action, permit).await?,

@@ -68,9 +68,9 @@ impl Ledger {
         }
 
         self.weigh_workspace(&mut tx, &mut action).await?;
-        match self.rule(&mut tx, &action).await? {
+        match self.rule(&mut tx, &action, approval.as_ref()).await? {
             (facts, Ruling::Allow(permit)) => {
-                return self.send(tx, action, approval, (facts, permit), deadline).await.map(|()| true);
+                return self.send(tx, action, approval, (facts, permit), deadline).await;
             }
             (_, Ruling::Ask(_)) if approval.is_none() => {
                 let mut others = tx.step_of(&action).await?;
@@ -156,7 +156,8 @@ impl Ledger {
         Ok(self.tools.outward(&action.call, sealed))
     }
 
-    /// Spends the approval and records the action as sent in one commit, and only then performs it.
+    /// Spends the approval and records the action as sent in one commit, and only then performs it. Says
+    /// whether its lane may hold more to do.
     async fn send(
         &self,
         mut tx: Tx,
@@ -164,7 +165,7 @@ impl Ledger {
         mut approval: Option<Approval>,
         (facts, permit): (Facts, Permit),
         deadline: Instant,
-    ) -> Result<()> {
+    ) -> Result<bool> {
         if let Some(approval) = &mut approval {
             tx.set_approval_state(approval, ApprovalState::Spent).await?;
         }
@@ -180,13 +181,13 @@ impl Ledger {
                 action.attempts += 1;
                 self.fail(&mut tx, &mut action, Fault::retry("its channel is not configured")).await?;
             }
-            return tx.commit().await;
+            return tx.commit().await.map(|()| true);
         };
         if action.sent_at.is_none()
             && let Err(why) = self.pay(&mut tx, &action).await?
         {
             self.settle(&mut tx, &mut action, ActionState::Denied, Some(why)).await?;
-            return tx.commit().await;
+            return tx.commit().await.map(|()| true);
         }
         tx.record_uses(action.id, permit.uses()).await?;
         action.attempts += 1;
@@ -205,14 +206,15 @@ impl Ledger {
             (Some(started.elapsed().as_millis() as u64), tool.allowance());
         let outcome = outcome.unwrap_or_else(|_| Err(Fault::Unknown("it never finished".into())));
         spans::performed(span, &action, &outcome, started.elapsed());
+        let goes_on = outcome.is_err() || !action.is_alone();
         // Only this process knows the outcome, so it outlasts a short loss of the database.
         for failures in 1..=RECORD_RETRIES {
             if self.record(&action, outcome.clone()).await.is_ok() {
-                return Ok(());
+                return Ok(goes_on);
             }
             tokio::time::sleep(backoff(failures).to_std()?).await;
         }
-        self.record(&action, outcome).await
+        self.record(&action, outcome).await.map(|()| goes_on)
     }
 
     /// Not fenced: what happened is recorded even if this node has lost the job by now.

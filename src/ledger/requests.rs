@@ -38,7 +38,8 @@ impl Ledger {
         let mut asks = Vec::new();
         for (proposed, preview) in proposed.iter().zip(previews) {
             let mut action = tx.lock_action(proposed.id).await?;
-            match (self.rule(&mut tx, &action).await?.1, preview) {
+            let approval = tx.approval_of(action.id).await?;
+            match (self.rule(&mut tx, &action, approval.as_ref()).await?.1, preview) {
                 _ if action.state != proposed.state => {}
                 // The lane comes back to them all once this one has been reviewed.
                 (Ruling::Ask(Ask { reviewer: Some(model), .. }), Ok(preview)) => {

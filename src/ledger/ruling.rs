@@ -5,14 +5,19 @@ use steward_api::Risk;
 
 use super::{Ledger, commands};
 use crate::domain::action::Action;
-use crate::domain::approval::ApprovalState;
+use crate::domain::approval::{Approval, ApprovalState};
 use crate::domain::command::Command;
 use crate::domain::gate::{self, Facts, Ruling};
 use crate::domain::grant::Grant;
 use crate::store::Tx;
 
 impl Ledger {
-    pub(super) async fn rule(&self, tx: &mut Tx, action: &Action) -> Result<(Facts, Ruling)> {
+    pub(super) async fn rule(
+        &self,
+        tx: &mut Tx,
+        action: &Action,
+        approval: Option<&Approval>,
+    ) -> Result<(Facts, Ruling)> {
         let call = &action.call;
         let mut facts = Facts::new(tx.now, tx.team.clone(), action.origin.clone(), Vec::new());
         if !action.is_system() {
@@ -24,6 +29,11 @@ impl Ledger {
                 return Ok((facts, Ruling::Deny(why)));
             }
             self.load(tx, action, &mut facts).await?;
+            if let Some(it) =
+                approval.filter(|it| matches!(it.state, ApprovalState::Approved | ApprovalState::Spent))
+            {
+                (facts.approvers, facts.escalated_to) = (it.approvers(), it.terms.escalated_to.clone());
+            }
         }
         let ruling = gate::rule(&facts, call.clone());
         Ok((facts, ruling))
@@ -48,11 +58,6 @@ impl Ledger {
         }
         if let Some(command) = Command::of(call) {
             facts.own = commands::concern(tx, &command, &call.actor, origin).await?.own;
-        }
-        if let Some(approval) = tx.approval_of(action.id).await?
-            && matches!(approval.state, ApprovalState::Approved | ApprovalState::Spent)
-        {
-            (facts.approvers, facts.escalated_to) = (approval.approvers(), approval.terms.escalated_to);
         }
         facts.reviews = action.readings.reviews.clone();
         (facts.wider, facts.drafted) = (self.wider_resources(tx, action).await?, action.drafted);

@@ -120,7 +120,7 @@ impl Ledger {
             return not_shadowed();
         }
         (action.drafted, action.reported) = (true, true);
-        let terms = match self.rule(tx, &action).await?.1 {
+        let terms = match self.rule(tx, &action, None).await?.1 {
             Ruling::Ask(ask) => ask.terms,
             Ruling::Deny(why) => return Ok(Err(format!("{id} is not permitted: {why}."))),
             _ => {

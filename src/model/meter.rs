@@ -12,7 +12,7 @@ use crate::config::Settings;
 use crate::domain::budget::{Budget, Cap, Unit};
 use crate::domain::history::Usage;
 use crate::domain::task::Task;
-use crate::store::{Spend, Spent, Tx};
+use crate::store::{Payer, Spend, Spent, Tx};
 
 /// No call takes this long, so an older reservation is one whose node died.
 const ABANDONED: TimeDelta = TimeDelta::minutes(30);
@@ -84,10 +84,18 @@ impl Meter {
         let definition = |agent| team.agent(agent).map(|agent| &agent.definition);
         let own = definition(actor).map(|it| it.budget.clone()).unwrap_or_default();
         let project = definition(actor).and_then(|it| self.projects.get_key_value(it.project.as_ref()?));
-        let mut budgets = vec![("the installation".to_owned(), None, self.installation.clone())];
-        budgets.extend(project.map(|(name, budget)| (format!("project {name}"), None, budget.clone())));
+        let mut budgets =
+            vec![("the installation".to_owned(), Payer::Everyone, None, self.installation.clone())];
+        budgets.extend(
+            project.map(|(name, budget)| (format!("project {name}"), Payer::Listed, None, budget.clone())),
+        );
         let steps = own.steps.filter(|cap| cap.period.is_some());
-        budgets.push((format!("agent {actor}"), Some(actor.to_owned()), Budget { steps, ..own }));
+        budgets.push((
+            format!("agent {actor}"),
+            Payer::Agent(actor),
+            Some(actor.to_owned()),
+            Budget { steps, ..own },
+        ));
         // Whatever a task starts is paid for out of its budget too.
         let mut line = Vec::new();
         for id in task.iter().flat_map(|task| task.ancestors.iter().rev()) {
@@ -97,32 +105,35 @@ impl Meter {
             let stated = definition(&task.agent).and_then(|it| it.budget.task.as_deref());
             budgets.push((
                 format!("task {}", task.id),
+                Payer::Listed,
                 Some(task.agent.clone()),
                 stated.cloned().unwrap_or_default(),
             ));
-            budgets.push((format!("helper {}", task.id), None, task.budget.clone()));
+            budgets.push((format!("helper {}", task.id), Payer::Listed, None, task.budget.clone()));
         }
 
         let mut gauges = Vec::new();
-        for (scope, owner, budget) in &budgets {
+        for (scope, payer, owner, budget) in &budgets {
             for (unit, cap) in budget.caps() {
                 if to_spend {
                     tx.lock_budget(scope).await?;
                 }
                 let since = cap.period.map_or(DateTime::<Utc>::UNIX_EPOCH, |period| tx.now - period.0);
-                let whole = cap.amount * (1 + tx.raises(scope, &unit.to_string(), since).await?) as f64;
+                let tally = tx.tally((scope, *payer), unit, since, tx.now - ABANDONED).await?;
+                let whole = cap.amount * (1 + tally.raises) as f64;
                 let is_lent = scope.starts_with("helper");
                 let has_share = for_stranger && !is_lent && !scope.starts_with("task");
                 for is_share in [false, true].into_iter().filter(|is_share| has_share || !is_share) {
-                    let (spent, reserved) = tx.spent(scope, is_share, since, tx.now - ABANDONED).await?;
+                    let (spent, reserved) =
+                        if is_share { tally.strangers } else { (tally.spent, tally.reserved) };
                     let limit = if is_share { whole * self.stranger_share } else { whole };
-                    let (scope, owner, spent, reserved) =
-                        (scope.clone(), owner.clone(), spent.of(unit), reserved.of(unit));
+                    let (scope, owner) = (scope.clone(), owner.clone());
                     gauges.push(Gauge { scope, owner, unit, cap, is_share, is_lent, limit, spent, reserved });
                 }
             }
         }
-        let scopes = budgets.into_iter().map(|(scope, ..)| scope).collect();
+        let scopes =
+            budgets.into_iter().filter(|it| it.1 == Payer::Listed).map(|(scope, ..)| scope).collect();
         Ok(Account { spender: actor.into(), for_stranger, scopes, gauges })
     }
 }

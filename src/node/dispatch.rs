@@ -1,11 +1,13 @@
 //! Claims jobs and runs them, for as long as this node's lease holds.
 
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use futures_util::FutureExt;
 use steward_api::Fault;
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -13,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 use super::Runtime;
 use crate::domain::units::backoff_or;
 use crate::intake::ChannelInbox;
-use crate::store::{Heartbeat, Job, JobKind, LeaseLost, Presence, Store};
+use crate::store::{Ended, Heartbeat, Job, JobKind, LeaseLost, Presence, Room, Store};
 use crate::telemetry::Scope;
 
 /// A node that has not been heard of for this long loses its jobs.
@@ -31,9 +33,11 @@ pub struct Dispatcher {
     site: String,
     shutdown: CancellationToken,
     membership: Option<(Presence, Heartbeat)>,
-    running: JoinSet<()>,
-    /// One permit for each step under way, out of more than any limit allows.
-    steps: Arc<Semaphore>,
+    running: JoinSet<(JobKind, Ended)>,
+    /// How many of those are steps.
+    steps: usize,
+    /// Those that have yet to be given back.
+    ended: Vec<Ended>,
 }
 
 impl Dispatcher {
@@ -48,7 +52,8 @@ impl Dispatcher {
             shutdown,
             membership,
             running: JoinSet::new(),
-            steps: Arc::new(Semaphore::new(MOST_JOBS)),
+            steps: 0,
+            ended: Vec::new(),
         })
     }
 
@@ -75,7 +80,7 @@ impl Dispatcher {
                 // A claim whose answer was lost leaves a job that nobody runs, so any error ends the lease.
                 self.work(&presence, &life).await?;
             }
-            let _ = timeout(DRAIN, async { while self.running.join_next().await.is_some() {} }).await;
+            timeout(DRAIN, self.drain(&presence)).await.unwrap_or(Ok(()))?;
             self.running.shutdown().await;
             store.leave(&presence).await
         };
@@ -92,39 +97,58 @@ impl Dispatcher {
         while Instant::now() < round_ends && !life.is_cancelled() {
             let runtime = self.runtimes.borrow().clone();
             let listeners: Vec<_> = runtime.listeners.keys().cloned().collect();
-            let has_room =
-                MOST_JOBS - self.steps.available_permits() < runtime.settings.limits.concurrent_steps();
-            if self.running.len() < MOST_JOBS
-                && let Some(job) = self.store.claim(presence, &listeners, has_room).await?
-            {
-                self.spawn(runtime, job, life.clone());
-                continue;
-            }
-            let next_due = self.store.next_due().await?.unwrap_or(POLL);
+            let steps = runtime.settings.limits.concurrent_steps().saturating_sub(self.steps);
+            let room = Room { jobs: MOST_JOBS - self.running.len(), steps, listeners: &listeners };
+            let (jobs, wait) = self.store.exchange(presence, &mut self.ended, room).await?;
+            jobs.into_iter().for_each(|job| self.spawn(runtime.clone(), job, life.clone()));
+
+            let (store, until) = (self.store.clone(), Instant::now() + wait.unwrap_or(POLL).min(POLL));
             tokio::select! {
-                () = self.store.bell() => {}
-                Some(_) = self.running.join_next() => while self.running.try_join_next().is_some() {},
-                () = tokio::time::sleep_until(round_ends.min(Instant::now() + next_due.min(POLL))) => {}
+                // A bell that has rung is spent on this round, whatever else has happened.
+                biased;
+                () = store.bell() => {}
+                Some(ended) = self.running.join_next() => self.note(ended?),
+                () = tokio::time::sleep_until(until.min(round_ends)) => {}
                 () = life.cancelled() => {}
+            }
+            while let Some(ended) = self.running.try_join_next() {
+                self.note(ended?);
             }
         }
         Ok(())
     }
 
+    /// Gives each job back as it ends, for another node to take up.
+    async fn drain(&mut self, presence: &Presence) -> Result<()> {
+        loop {
+            let room = Room { jobs: 0, steps: 0, listeners: &[] };
+            let (_, wait) = self.store.exchange(presence, &mut self.ended, room).await?;
+            if !self.ended.is_empty() {
+                sleep(wait.unwrap_or_default()).await;
+            } else if let Some(ended) = self.running.join_next().await {
+                self.note(ended?);
+            } else {
+                return Ok(());
+            }
+        }
+    }
+
     fn spawn(&mut self, runtime: Arc<Runtime>, job: Job, life: CancellationToken) {
-        let permit = (job.kind == JobKind::Step).then(|| self.steps.clone().try_acquire_owned());
-        let scope = Scope::default();
+        self.steps += usize::from(job.kind == JobKind::Step);
+        let (scope, runtimes) = (Scope::default(), self.runtimes.clone());
         scope.id("job", Some(format!("{}:{}", format!("{:?}", job.kind).to_lowercase(), job.key)));
-        let (store, runtimes) = (self.store.clone(), self.runtimes.clone());
-        let supervise = async move {
-            let _permit = permit;
-            // A task of its own, so that a panic is only a failure of this job.
-            let mut attempt = JoinSet::new();
-            attempt.spawn(Scope::current().run(Box::pin(run(runtime, job.clone(), runtimes, life.clone()))));
-            let Some(outcome) = attempt.join_next().await else { return };
-            release(&store, &job, outcome.unwrap_or_else(|panic| Err(panic.into())), &life).await;
-        };
-        self.running.spawn(scope.run(supervise));
+        self.running.spawn(scope.run(async move {
+            // A panic is only a failure of this job.
+            let outcome =
+                AssertUnwindSafe(Box::pin(run(runtime, job.clone(), runtimes, life))).catch_unwind().await;
+            let outcome = outcome.unwrap_or_else(|_| Err(anyhow::anyhow!("it panicked")));
+            (job.kind, Ended { lease: job.lease, wait: wait_after(&job, outcome) })
+        }));
+    }
+
+    fn note(&mut self, (kind, ended): (JobKind, Ended)) {
+        self.steps -= usize::from(kind == JobKind::Step);
+        self.ended.push(ended);
     }
 }
 
@@ -187,14 +211,11 @@ async fn run(
     Ok(Left::Done)
 }
 
-/// Gives the job back. It is this node's until then, so that is tried for as long as the node lives.
-async fn release(store: &Store, job: &Job, outcome: Result<Left>, life: &CancellationToken) {
-    let wait = match outcome {
+/// How long until the job is tried again, unless it is done.
+fn wait_after(job: &Job, outcome: Result<Left>) -> Option<chrono::TimeDelta> {
+    match outcome {
         Ok(Left::Done) => None,
-        Ok(Left::Unfinished) => Some(chrono::TimeDelta::zero()),
-        Err(error) if error.is::<LeaseLost>() => return,
-        Err(error) if crate::store::is_conflict(&error) => Some(chrono::TimeDelta::zero()),
-        Err(error) => {
+        Err(error) if !error.is::<LeaseLost>() && !crate::store::is_conflict(&error) => {
             let asked = match error.downcast_ref() {
                 Some(Fault::Retry { after, .. }) => *after,
                 _ => None,
@@ -203,14 +224,6 @@ async fn release(store: &Store, job: &Job, outcome: Result<Left>, life: &Cancell
             tracing::warn!("{error:#}; trying again in {}s", wait.num_seconds());
             Some(wait)
         }
-    };
-    loop {
-        let released = match wait {
-            None => store.finish(job).await,
-            Some(wait) => store.put_back(job, wait).await,
-        };
-        if released.is_ok() || life.run_until_cancelled(sleep(POLL)).await.is_none() {
-            return;
-        }
+        Ok(Left::Unfinished) | Err(_) => Some(chrono::TimeDelta::zero()),
     }
 }

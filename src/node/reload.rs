@@ -1,5 +1,6 @@
 //! Follows edits to `steward.toml` and to the definitions. A broken edit changes nothing.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,27 +10,43 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Runtime, Setup};
 use crate::config::{Files, Sections};
-use crate::domain::mistake::Mistake;
+use crate::domain::mistake::{self, Mistake};
 
 const POLL: Duration = Duration::from_millis(500);
+/// A large folder is read less often, so that following it takes the same small share of a processor.
+const POLL_A_FILE: Duration = Duration::from_millis(2);
 
 /// All that is followed, as it is on disk at one moment.
 #[derive(Clone, PartialEq)]
 struct Snapshot {
     settings: String,
-    files: Files,
+    files: usize,
+    hash: u64,
+}
+
+impl Snapshot {
+    fn of(settings: &str, files: &Files) -> Self {
+        let all = (&files.sources, &files.paths, mistake::list(&files.mistakes));
+        let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(all);
+        Self { settings: settings.into(), files: files.paths.len(), hash }
+    }
 }
 
 pub async fn follow(current: watch::Sender<Arc<Runtime>>, files: Files, shutdown: CancellationToken) {
-    let mut applied = Snapshot { settings: current.borrow().source.text.clone(), files };
+    let mut applied = Snapshot::of(&current.borrow().source.text, &files);
+    drop(files);
     let (mut seen, mut complaint) = (applied.clone(), String::new());
-    while shutdown.run_until_cancelled(tokio::time::sleep(POLL)).await.is_some() {
+    loop {
+        let wait = if seen == applied { POLL.max(POLL_A_FILE * seen.files as u32) } else { POLL };
+        if shutdown.run_until_cancelled(tokio::time::sleep(wait)).await.is_none() {
+            return;
+        }
         let runtime = current.borrow().clone();
         let outcome = async {
-            let now = tokio::task::spawn_blocking(move || snapshot(&runtime)).await??;
+            let (now, files) = tokio::task::spawn_blocking(move || snapshot(&runtime)).await??;
             // Editors and git take several steps over a change, so it counts once it has held still.
             if std::mem::replace(&mut seen, now) == seen && seen != applied {
-                apply(&current, &applied, &seen).await?;
+                apply(&current, &applied, &seen, &files).await?;
                 applied = seen.clone();
             }
             anyhow::Ok(())
@@ -42,14 +59,17 @@ pub async fn follow(current: watch::Sender<Arc<Runtime>>, files: Files, shutdown
     }
 }
 
-fn snapshot(runtime: &Runtime) -> Result<Snapshot> {
-    Ok(Snapshot {
-        settings: Sections::read(&runtime.source.file)?.text().into(),
-        files: runtime.read_files()?,
-    })
+fn snapshot(runtime: &Runtime) -> Result<(Snapshot, Files)> {
+    let (settings, files) = (Sections::read(&runtime.source.file)?, runtime.read_files()?);
+    Ok((Snapshot::of(settings.text(), &files), files))
 }
 
-async fn apply(current: &watch::Sender<Arc<Runtime>>, applied: &Snapshot, edited: &Snapshot) -> Result<()> {
+async fn apply(
+    current: &watch::Sender<Arc<Runtime>>,
+    applied: &Snapshot,
+    edited: &Snapshot,
+    files: &Files,
+) -> Result<()> {
     let old = current.borrow().clone();
     if edited.settings != applied.settings && edited.settings != old.source.text {
         match rebuild(&old) {
@@ -70,7 +90,7 @@ async fn apply(current: &watch::Sender<Arc<Runtime>>, applied: &Snapshot, edited
     let runtime = current.borrow().clone();
     // If the settings now name another folder, the next snapshot brings its files.
     if runtime.folder == old.folder {
-        runtime.offer(&edited.files, false).await?;
+        runtime.offer(files, false).await?;
     }
     Ok(())
 }

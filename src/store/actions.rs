@@ -57,7 +57,7 @@ impl Tx {
         .bind(origin.purpose)
         .bind(origin.subject)
         .bind(&origin.cautions)
-.bind(self.scope().context());
+        .bind(self.scope().context());
         Ok(insert.fetch_one(self.db()).await?)
     }
 
@@ -68,6 +68,9 @@ impl Tx {
         transition: Option<(String, Option<&str>)>,
     ) -> Result<()> {
         action.updated_at = self.now;
+        if !action.state.is_queued() && !action.went_well() {
+            self.glance = None;
+        }
         let (state, note) = transition.unzip();
         if let Some(state) = &state {
             self.report_transition(action, state.replace([' ', '-'], "_"));
@@ -123,11 +126,10 @@ impl Tx {
         Ok(sqlx::query_as("select * from action where id = $1").bind(id).fetch_optional(self.db()).await?)
     }
 
-    /// Locks the action's task and then the action, which also guards its approval.
+    /// Locks the action's task and then the action, which also guards its approval. The count sets that order.
     pub async fn lock_action(&mut self, id: ActionId) -> Result<Action> {
-        let task = "select from task where id = (select task from action where id = $1) for no key update";
-        sqlx::query(task).bind(id).execute(self.db()).await?;
-        let sql = "select * from action where id = $1 for no key update";
+        let sql = "with locked as (select from task where id = (select task from action where id = $1) for no key update)
+                   select * from action where id = $1 and (select count(*) from locked) >= 0 for no key update";
         Ok(sqlx::query_as(sql).bind(id).fetch_one(self.db()).await?)
     }
 
@@ -155,6 +157,9 @@ impl Tx {
 
     /// The actions in its lane that its task proposed in the same step, in order.
     pub async fn step_of(&mut self, action: &Action) -> Result<Vec<Action>> {
+        if action.is_alone() {
+            return Ok(vec![action.clone()]);
+        }
         let sql = "select * from action where task = $1 and lane = $2 and created_at = $3 order by id";
         let step = sqlx::query_as(sql).bind(action.origin.task).bind(&action.lane).bind(action.created_at);
         Ok(step.fetch_all(self.db()).await?)
@@ -192,6 +197,9 @@ impl Tx {
     }
 
     pub async fn actions(&mut self, ids: &[ActionId]) -> Result<Vec<Action>> {
+        if ids.is_empty() {
+            return Ok(Vec::new());
+        }
         let sql = "select * from action where id = any($1) order by id";
         Ok(sqlx::query_as(sql).bind(ids).fetch_all(self.db()).await?)
     }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
+use futures_util::TryStreamExt;
 
 use super::Tx;
 use crate::domain::definition::Definition;
@@ -22,7 +23,7 @@ impl Tx {
     /// Reads only the versions that the present team does not have.
     pub(super) async fn load_team(&mut self, set: i64) -> Result<()> {
         let known: HashMap<_, _> = self.team.actors().map(|actor| (actor.version, actor.clone())).collect();
-        let rows: Vec<(i64, String, Option<String>)> = sqlx::query_as(
+        let mut rows = sqlx::query_as::<_, (i64, String, Option<String>)>(
             "select id, name, case when kept is null then source end
              from definition
              join (select unnest(definitions) as id from definition_set where id = $1) as members using (id)
@@ -30,20 +31,25 @@ impl Tx {
         )
         .bind(set)
         .bind(known.keys().copied().collect::<Vec<_>>())
-        .fetch_all(self.db())
-        .await?;
-        let (files, rows): (Vec<_>, Vec<_>) =
-            rows.into_iter().partition(|row| row.1.starts_with(skill::FOLDER));
-        let (skills, _) =
-            skill::skills(files.iter().filter_map(|(_, name, source)| Some((name, source.as_ref()?))));
-        let rows = rows.into_iter().filter(|row| !row.1.starts_with(routine::FOLDER));
-        let actors = rows.map(|(version, name, source)| {
-            let Some(source) = source else { return Ok(known[&version].clone()) };
-            let definition = Definition::parse(&name, &source)
-                .map_err(|mistake| anyhow!("a published definition needs a newer Steward: {mistake}"))?;
-            Ok(Arc::new(Actor { name, version, definition }))
-        });
-        let mut team = Team::new(set, actors.collect::<Result<Vec<_>>>()?);
+        .fetch(self.db());
+        // Each is read as it comes, so that the transaction is never idle for long.
+        let (mut actors, mut files) = (Vec::new(), Vec::new());
+        while let Some((version, name, source)) = rows.try_next().await? {
+            match source {
+                None => actors.push(known[&version].clone()),
+                Some(source) if name.starts_with(skill::FOLDER) => files.push((name, source)),
+                Some(_) if name.starts_with(routine::FOLDER) => {}
+                Some(source) => {
+                    let definition = Definition::parse(&name, &source).map_err(|mistake| {
+                        anyhow!("a published definition needs a newer Steward: {mistake}")
+                    })?;
+                    actors.push(Arc::new(Actor { name, version, definition }));
+                }
+            }
+        }
+        drop(rows);
+        let (skills, _) = skill::skills(files.iter().map(|(name, source)| (name, source)));
+        let mut team = Team::new(set, actors);
         (team.roster, team.skills) = (self.team.roster.clone(), Arc::new(skills));
         self.team = Arc::new(team);
         Ok(())
@@ -89,7 +95,8 @@ impl Tx {
              known as (select id, name from definition join file using (name, digest)),
              new as (
                  insert into definition (name, digest, source)
-                 select name, digest, source from file where name not in (select name from known) order by name
+                 select name, digest, source from file
+                 where not exists (select from known where known.name = file.name) order by name
                  returning id)
              insert into definition_set (digest, folder, definitions)
              values ($1, $2, array(select id from known union all select id from new)) returning id",

@@ -25,6 +25,7 @@ pub struct Skip {
 impl Tx {
     /// Stores the event and gives it its id, unless its key has been seen.
     pub async fn insert_event(&mut self, key: Option<&str>, event: &mut Event) -> Result<bool> {
+        self.audience = None;
         let (span, channel) = (self.scope(), event.place.channel().to_owned());
         span.span(Kind::Consumer, format_args!("receive {}", event.kind)).set("steward.channel", &*channel);
         let id: Option<EventId> = sqlx::query_scalar(
@@ -92,10 +93,13 @@ impl Tx {
 
     /// Who can see the place, as of the last event there.
     pub async fn audience_of(&mut self, place: &Place) -> Result<Option<Audience>> {
+        if let Some((_, audience)) = self.audience.as_ref().filter(|(known, _)| known == place) {
+            return Ok(audience.clone());
+        }
         let sql = "select audience from event where place = $1 and key is not null order by id desc limit 1";
         let found: Option<Json<_>> =
             sqlx::query_scalar(sql).bind(place.as_str()).fetch_optional(self.db()).await?;
-        Ok(found.map(|audience| audience.0))
+        Ok(self.audience.insert((place.clone(), found.map(|audience| audience.0))).1.clone())
     }
 
     /// Who can see a GitHub repository, by the last event in it or else the task's last read of it.

@@ -17,7 +17,7 @@ impl Tx {
     /// The part that its present stretch shows.
     pub async fn history(&mut self, task: TaskId) -> Result<History> {
         let sql = "select seq, body from entry where task = $1 and seq >= coalesce(
-                       (select (body ->> 'from')::int from entry where task = $1 and body ->> 'kind' = 'stretch'
+                       (select (body ->> 'from')::int from entry where task = $1 and kind = 'stretch'
                         order by seq desc limit 1), 0)
                    order by seq";
         let rows: Vec<(i32, Json<Entry>)> = sqlx::query_as(sql).bind(task).fetch_all(self.db()).await?;
@@ -41,15 +41,14 @@ impl Tx {
 
     /// The step that proposed the action, unless that part of the history has been pruned.
     pub async fn step_behind(&mut self, action: &Action) -> Result<Option<Entry>> {
-        let sql = "select body from entry where task = $1 and at >= $2 and body ->> 'kind' = 'step'
+        let sql = "select body from entry where task = $1 and at >= $2 and kind = 'step'
                    and (select at from entry where task = $1 order by seq limit 1) < $2 order by seq limit 1";
         let find = sqlx::query_scalar(sql).bind(action.origin.task).bind(action.created_at);
         Ok(find.fetch_optional(self.db()).await?.map(|entry: Json<Entry>| entry.0))
     }
 
     pub async fn missed_by(&mut self, task: &Task) -> Result<Option<Missed>> {
-        let sql =
-            "select at from entry where task = $1 and body ->> 'kind' = 'step' order by seq desc limit 1";
+        let sql = "select at from entry where task = $1 and kind = 'step' order by seq desc limit 1";
         let Some(at) = sqlx::query_scalar(sql).bind(task.id).fetch_optional(self.db()).await? else {
             return Ok(None);
         };
@@ -108,7 +107,7 @@ impl Tx {
                                  and tool not like 'memory.%' and cause is not null and (purpose is null or purpose = 'undo')
                                  order by id desc limit 200)
                    select * from deed where cause in (select cause from deed where updated_at > coalesce(
-                       (select at from entry where task = $1 and body ->> 'kind' = 'rest' order by seq desc limit 1),
+                       (select at from entry where task = $1 and kind = 'rest' order by seq desc limit 1),
                        '-infinity'))
                    order by id";
         Ok(sqlx::query_as(sql).bind(task).fetch_all(self.db()).await?)
@@ -125,6 +124,9 @@ impl Tx {
     /// Each tool whose latest calls by the task's agent since then all went wrong. One site's trouble is not
     /// another's, so of `http` only the task's own calls count.
     pub async fn failing_tools(&mut self, task: &Task, since: DateTime<Utc>) -> Result<Vec<Failing>> {
+        if self.has_seen(|it| it.agent == task.agent && it.last_trouble.is_none_or(|at| at <= since)) {
+            return Ok(Vec::new());
+        }
         let sql = "select tool, count(*) as failures, count(*) filter (where is_outage) as outages, max(updated_at) as at from (
                        select tool, updated_at, not went_well and (state <> 'failed' or readings -> 'is_outage' = 'true') as is_outage,
                               bool_or(went_well) over (partition by tool order by updated_at desc, id desc) as mended
@@ -144,7 +146,7 @@ impl Tx {
                        where task = any(array(select id from task where parent is not null and ancestors @> array[$1]) || $1)
                          and risk <> 'read' and tool <> 'reply' and (purpose is null or purpose = 'undo')
                          and (state = 'unknown' or updated_at > coalesce(
-                             (select at from entry where task = $1 and body ->> 'kind' = 'rest'
+                             (select at from entry where task = $1 and kind = 'rest'
                               and body ->> 'state' in ('converged', 'stopped') order by seq desc limit 1), '-infinity'))
                        order by id desc limit 500) as latest order by id";
         Ok(sqlx::query_as(sql).bind(task).fetch_all(self.db()).await?)

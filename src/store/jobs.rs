@@ -1,4 +1,4 @@
-//! The job table, and the nodes that work on it.
+//! The job table.
 //!
 //! A job is a lane, not a piece of work: it says "look at this key", runs on one node at a time, and
 //! finds what there is to do. So queuing it twice is harmless, and recovery is the normal path.
@@ -6,15 +6,12 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use chrono::{DateTime, Utc};
-use sqlx::postgres::{PgListener, PgPoolOptions};
+use chrono::{DateTime, TimeDelta, Utc};
 
-use super::{Store, Tx};
+use super::{Presence, Store, Tx};
 use crate::domain::interest::Priority;
 
-/// The first half of the advisory lock that a node holds for as long as its connection lives.
-const PRESENCE_LOCK: i32 = 0x5354_4557;
-const BELL: &str = "steward";
+pub(super) const BELL: &str = "steward";
 
 #[derive(Clone, Copy, Debug, PartialEq, sqlx::Type)]
 #[sqlx(type_name = "text", rename_all = "snake_case")]
@@ -52,35 +49,52 @@ pub struct Job {
     pub kind: JobKind,
     pub key: String,
     pub failures: i32,
-    pub(super) lease: i64,
+    pub lease: i64,
 }
+
+/// A job that its node is through with.
+pub struct Ended {
+    pub lease: i64,
+    /// How long until it is tried again, if it failed or was interrupted.
+    pub wait: Option<TimeDelta>,
+}
+
+/// What a node can take on.
+pub struct Room<'a> {
+    pub jobs: usize,
+    /// How many of them may be steps.
+    pub steps: usize,
+    pub listeners: &'a [String],
+}
+
+/// A statement that queues the jobs which `$rows` selects as kind, key, due time and priority, and gives their keys.
+macro_rules! enqueuing {
+    ($with:literal, $rows:literal) => {
+        concat!(
+            $with,
+            " insert into job (kind, key, due_at, priority) ",
+            $rows,
+            " on conflict (kind, key) do update
+              set due_at = least(job.due_at, excluded.due_at), priority = greatest(job.priority, excluded.priority),
+                  beside = null, site = null
+              returning key"
+        )
+    };
+}
+pub(super) use enqueuing;
 
 impl Tx {
     /// Makes sure that the job runs at `due_at` or sooner, even if it is running now.
     pub async fn enqueue(&mut self, kind: JobKind, key: impl ToString, due_at: DateTime<Utc>) -> Result<()> {
-        self.enqueue_with(kind, key.to_string(), due_at, Priority::Urgent).await
-    }
-
-    pub(super) async fn enqueue_with(
-        &mut self,
-        kind: JobKind,
-        key: String,
-        due_at: DateTime<Utc>,
-        priority: Priority,
-    ) -> Result<()> {
         self.queued = true;
-        sqlx::query(
-            "insert into job (kind, key, due_at, priority) values ($1, $2, greatest($3, clock()), $4)
-             on conflict (kind, key) do update
-             set due_at = least(job.due_at, excluded.due_at), priority = greatest(job.priority, excluded.priority),
-                 beside = null, site = null",
-        )
-        .bind(kind)
-        .bind(key)
-        .bind(due_at)
-        .bind(priority)
-        .execute(self.db())
-        .await?;
+        let insert = sqlx::query(enqueuing!("", "values ($1, $2, greatest($3, clock()), $4)"));
+        insert
+            .bind(kind)
+            .bind(key.to_string())
+            .bind(due_at)
+            .bind(Priority::Urgent)
+            .execute(self.db())
+            .await?;
         Ok(())
     }
 
@@ -123,78 +137,80 @@ impl Tx {
         let count: i64 = sqlx::query_scalar(sql).bind(listeners).fetch_one(self.db()).await?;
         Ok(count as usize == listeners.len())
     }
-
-    pub async fn live_nodes(&mut self) -> Result<i64> {
-        let sql = "select count(*) from node where alive_until > now() and exists (
-                       select from pg_locks where locktype = 'advisory' and granted and mode = 'ExclusiveLock'
-                       and classid = $1::int::oid and objid = node.id::oid
-                       and database = (select oid from pg_database where datname = current_database()))";
-        Ok(sqlx::query_scalar(sql).bind(PRESENCE_LOCK).fetch_one(self.db()).await?)
-    }
 }
 
+/// Deletes the jobs that are done and were not queued again while they ran, and frees the rest. A listener that had
+/// caught up starts its count of failures afresh. Gives those that were locked.
+const RELEASE: &str = "
+    with ended as (
+        select lease, due_at, ($2::float8[])[array_position($1, lease)] as wait from job
+        where lease = any($1) and node is not null for update skip locked),
+    done as (delete from job where lease = any(array(select lease from ended where wait is null and due_at = 'infinity'))),
+    freed as (
+        update job set node = null, due_at = coalesce(clock() + wait * interval '1 millisecond', job.due_at),
+            priority = greatest(priority, case when wait is not null then 0 end),
+            failures = case when wait is null then 0 when caught_up then 1 else failures + 1 end
+        from ended where job.lease = ended.lease and (wait is not null or ended.due_at < 'infinity'))
+    select lease from job where lease = any($1) and node is not null and lease not in (select lease from ended)";
+
+/// Naming each priority lets the index pass over all that is not yet due.
+const CLAIM: &str = "
+    with step as (
+        select kind, key, priority, due_at from job
+        where node is null and priority in (2, 1, 0, -1) and due_at <= clock() and kind = 'step'
+        order by priority desc, due_at limit $3 for update skip locked),
+    other as (
+        select kind, key, priority, due_at from job
+        where node is null and priority in (2, 1, 0, -1) and due_at <= clock() and kind <> 'step'
+          and (kind <> 'listen' or key = any($4))
+          and (beside is null or exists (select from job as it where (it.kind, it.key, it.node) = ('listen', job.beside, $1)))
+          and (site is null or (select bool_or(id = $1) from node where node.site = job.site) is not false)
+        order by priority desc, due_at limit $2 for update skip locked),
+    chosen as (table step union all table other order by priority desc, due_at limit $2),
+    claimed as (
+        update job set node = $1, lease = nextval('lease'), due_at = 'infinity', priority = -1, caught_up = false,
+            beside = null, site = null
+        from chosen where (job.kind, job.key) = (chosen.kind, chosen.key)
+        returning job.kind, job.key, failures, lease, chosen.priority, chosen.due_at)
+    select * from claimed order by priority desc, due_at";
+
+/// One that has only just become due may have been locked.
+const NEXT_DUE: &str = "select extract(epoch from min(due_at) - clock())::float8 from job
+                        where node is null and due_at > clock() - interval '20 milliseconds' and due_at < 'infinity'";
+const SOON: Duration = Duration::from_millis(5);
+
 impl Store {
-    /// Takes the most pressing job that is due. It leaves listeners that this node does not have, and
-    /// steps unless there is room for one.
-    pub async fn claim(&self, node: &Presence, listeners: &[String], steps: bool) -> Result<Option<Job>> {
-        let claim = sqlx::query_as(
-            "update job set node = $1, lease = nextval('lease'), due_at = 'infinity', priority = -1, caught_up = false,
-                 beside = null, site = null
-             where (kind, key) = (
-                 select kind, key from job
-                 where node is null and due_at <= clock()
-                   and (kind <> 'listen' or key = any($2)) and (kind <> 'step' or $3)
-                   and (beside is null or beside in (select key from job where kind = 'listen' and node = $1))
-                   and (site is null or (select bool_or(id = $1) from node where node.site = job.site) is not false)
-                 order by priority desc, due_at limit 1 for update skip locked)
-             returning kind, key, failures, lease",
-        );
-        Ok(claim.bind(node.id).bind(listeners).bind(steps).fetch_optional(&self.pool).await?)
-    }
-
-    /// Deletes the job, unless it was queued again while it ran.
-    pub async fn finish(&self, job: &Job) -> Result<()> {
-        let delete = "delete from job where lease = $1 and node is not null and due_at = 'infinity'";
-        if sqlx::query(delete).bind(job.lease).execute(&self.pool).await?.rows_affected() == 0 {
-            let release = "update job set node = null, failures = 0 where lease = $1";
-            sqlx::query(release).bind(job.lease).execute(&self.pool).await?;
+    /// Gives back the jobs that have ended, and takes the most pressing ones that are due. Says when to come again,
+    /// if anything waits.
+    ///
+    /// It waits for no lock, so a job that is being queued again just now stays in `ended`.
+    pub async fn exchange(
+        &self,
+        node: &Presence,
+        ended: &mut Vec<Ended>,
+        room: Room<'_>,
+    ) -> Result<(Vec<Job>, Option<Duration>)> {
+        // Most of the table is dead rows, which only a plain index scan learns to pass over.
+        let begin = "begin; set local plan_cache_mode = force_generic_plan; set local enable_seqscan = off;
+                     set local enable_bitmapscan = off; set local enable_hashjoin = off; set local enable_mergejoin = off";
+        let mut tx = self.pool.begin_with(begin).await?;
+        let mut locked: Vec<i64> = Vec::new();
+        if !ended.is_empty() {
+            let (leases, waits): (Vec<_>, Vec<_>) =
+                ended.iter().map(|it| (it.lease, it.wait.map(|wait| wait.num_milliseconds() as f64))).unzip();
+            locked = sqlx::query_scalar(RELEASE).bind(leases).bind(waits).fetch_all(&mut *tx).await?;
         }
-        Ok(())
-    }
-
-    /// Puts back a job that failed. A listener that had caught up starts its count afresh.
-    pub async fn put_back(&self, job: &Job, wait: chrono::TimeDelta) -> Result<()> {
-        let sql = "update job set node = null, priority = greatest(priority, 0),
-                       failures = case when caught_up then 1 else failures + 1 end,
-                       due_at = clock() + $2 * interval '1 millisecond'
-                   where lease = $1 and node is not null";
-        sqlx::query(sql).bind(job.lease).bind(wait.num_milliseconds() as f64).execute(&self.pool).await?;
-        Ok(())
-    }
-
-    /// How long until the next job that is not yet due.
-    pub async fn next_due(&self) -> Result<Option<Duration>> {
-        let sql = "select extract(epoch from min(due_at) - clock())::float8 from job
-                   where node is null and due_at > clock() - interval '20 milliseconds' and due_at < 'infinity'";
-        let seconds: Option<f64> = sqlx::query_scalar(sql).fetch_one(&self.pool).await?;
-        Ok(seconds.map(|seconds| Duration::from_secs_f64(seconds.max(0.005))))
-    }
-
-    /// Frees the jobs of nodes whose lease ran out or whose connection is gone.
-    pub async fn reap(&self) -> Result<()> {
-        let bury = "delete from node where alive_until < now() or pg_try_advisory_xact_lock_shared($1, id)";
-        sqlx::query(bury).bind(PRESENCE_LOCK).execute(&self.pool).await?;
-        let free =
-            "update job set node = null, due_at = least(due_at, clock()), priority = greatest(priority, 0),
-                        failures = failures + (kind = 'step')::int
-                    where (kind, key) in (
-                        select kind, key from job
-                        where node is not null and not exists (select from node where id = job.node)
-                        for no key update skip locked)";
-        if sqlx::query(free).execute(&self.pool).await?.rows_affected() > 0 {
-            self.bell.notify_one();
-        }
-        Ok(())
+        let claim = sqlx::query_as(CLAIM).bind(node.id).bind(room.jobs as i64).bind(room.steps as i64);
+        let jobs = claim.bind(room.listeners).fetch_all(&mut *tx).await?;
+        let seconds: Option<f64> = sqlx::query_scalar(NEXT_DUE).fetch_one(&mut *tx).await?;
+        tx.commit().await?;
+        ended.retain(|it| locked.contains(&it.lease));
+        let wait = if ended.is_empty() {
+            seconds.map(|it| Duration::from_secs_f64(it.max(0.0)))
+        } else {
+            Some(SOON)
+        };
+        Ok((jobs, wait.map(|wait| wait.max(SOON))))
     }
 
     /// Completes when this process has queued a job since it last completed.
@@ -205,68 +221,6 @@ impl Store {
     /// Tells other nodes that there is work.
     pub async fn ring_others(&self) -> Result<()> {
         sqlx::query("select pg_notify($1, '')").bind(BELL).execute(&self.pool).await?;
-        Ok(())
-    }
-
-    /// Registers a node, on a connection of its own so that a busy pool cannot starve its heartbeat.
-    pub async fn join(&self, host: &str, site: &str, lease: Duration) -> Result<(Presence, Heartbeat)> {
-        let pool = PgPoolOptions::new().max_connections(1).max_lifetime(None).idle_timeout(None);
-        let pool = pool.connect_with((*self.pool.connect_options()).clone()).await?;
-        let mut connection = PgListener::connect_with(&pool).await?;
-        connection.listen(BELL).await?;
-        let sql = "with joined as (
-                       insert into node (host, site, alive_until) values ($2, $4, now() + $3 * interval '1 second')
-                       returning id)
-                   select id from joined, lateral pg_advisory_lock($1, id)";
-        let joining = sqlx::query_scalar(sql).bind(PRESENCE_LOCK).bind(host).bind(lease.as_secs_f64());
-        let id = joining.bind(site).fetch_one(&mut connection).await?;
-        Ok((Presence { id }, Heartbeat { id, lease, connection, store: self.clone() }))
-    }
-
-    /// Hands back all that the node holds.
-    pub async fn leave(&self, node: &Presence) -> Result<()> {
-        sqlx::query("delete from node where id = $1").bind(node.id).execute(&self.pool).await?;
-        self.reap().await?;
-        self.ring_others().await
-    }
-}
-
-/// A node's membership, which all its leases hang on.
-pub struct Presence {
-    id: i32,
-}
-
-pub struct Heartbeat {
-    id: i32,
-    lease: Duration,
-    connection: PgListener,
-    store: Store,
-}
-
-impl Heartbeat {
-    /// Renews the node's lease and passes on other processes' bells, until the lease is lost.
-    pub async fn keep(mut self) -> Result<std::convert::Infallible> {
-        let mut beat = tokio::time::interval(self.lease / 4);
-        beat.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
-        loop {
-            tokio::select! {
-                _ = beat.tick() => self.renew().await?,
-                heard = self.connection.try_recv() => match heard? {
-                    Some(_) => self.store.bell.notify_one(),
-                    None => anyhow::bail!("the connection to the database was lost"),
-                },
-            }
-        }
-    }
-
-    async fn renew(&mut self) -> Result<()> {
-        let sql = "update node set alive_until = now() + $2 * interval '1 second' where id = $1";
-        let renewal =
-            sqlx::query(sql).bind(self.id).bind(self.lease.as_secs_f64()).execute(&mut self.connection);
-        anyhow::ensure!(
-            tokio::time::timeout(self.lease, renewal).await??.rows_affected() == 1,
-            super::LeaseLost
-        );
         Ok(())
     }
 }

@@ -40,6 +40,7 @@ impl Tx {
 
     /// Adds or changes entries, and keeps the index in step.
     pub async fn save_memories(&mut self, memories: &mut [Memory]) -> Result<()> {
+        self.glance = None;
         let ids: Vec<_> = memories.iter().map(|memory| memory.id).collect();
         let before = self.memories(&ids).await?;
         let shelved = self.reshelve(&before, memories).await?;
@@ -60,6 +61,9 @@ impl Tx {
 
     /// In the order of their ids.
     pub async fn memories(&mut self, ids: &[MemoryId]) -> Result<Vec<Memory>> {
+        if ids.is_empty() {
+            return Ok(Vec::new());
+        }
         let sql = "select * from memory where id = any($1) order by id";
         Ok(sqlx::query_as(sql).bind(ids).fetch_all(self.db()).await?)
     }
@@ -160,6 +164,9 @@ impl Tx {
     }
 
     pub async fn memories_past_expiry(&mut self) -> Result<Vec<Memory>> {
+        if self.has_seen(|it| !it.has_expired_memories) {
+            return Ok(Vec::new());
+        }
         let sql = "select * from memory where state in ('active', 'disputed') and expires_at <= clock()";
         Ok(sqlx::query_as(sql).fetch_all(self.db()).await?)
     }
@@ -203,6 +210,10 @@ impl Tx {
     }
 
     pub async fn add_sights(&mut self, task: TaskId, ids: &[MemoryId]) -> Result<()> {
+        if ids.is_empty() {
+            return Ok(());
+        }
+        self.glance = None;
         let sql = "insert into sight select $1, unnest($2::bigint[]) on conflict do nothing";
         sqlx::query(sql).bind(task).bind(ids).execute(self.db()).await?;
         Ok(())
@@ -210,12 +221,16 @@ impl Tx {
 
     /// Words pass from one task to another, and with them whatever the first has seen.
     pub async fn pass_sights(&mut self, from: TaskId, to: TaskId) -> Result<()> {
+        self.glance = None;
         let sql = "insert into sight select $2, memory from sight where task = $1 on conflict do nothing";
         sqlx::query(sql).bind(from).bind(to).execute(self.db()).await?;
         Ok(())
     }
 
     pub async fn sights(&mut self, task: TaskId) -> Result<Vec<Memory>> {
+        if self.has_seen(|it| it.task == task && !it.has_sights) {
+            return Ok(Vec::new());
+        }
         let sql = "select memory.* from sight join memory on id = memory where sight.task = $1 order by id";
         Ok(sqlx::query_as(sql).bind(task).fetch_all(self.db()).await?)
     }

@@ -11,10 +11,12 @@ mod boards;
 mod definitions;
 mod events;
 mod gauges;
+mod glance;
 mod grants;
 mod histories;
 mod jobs;
 mod memories;
+mod nodes;
 mod overview;
 mod people;
 mod prechecks;
@@ -40,23 +42,31 @@ use anyhow::{Context, Result};
 use chrono::{DateTime, Utc};
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
 use sqlx::{ConnectOptions, PgConnection, PgPool, Postgres, Transaction};
+use steward_api::{Audience, Place};
 use tokio::sync::Notify;
 
 pub use self::audit::AuditFilter;
 pub use self::boards::Board;
 pub use self::definitions::Folder;
 pub use self::gauges::Level;
-pub use self::jobs::{Heartbeat, Job, JobKind, Presence};
+use self::glance::Glance;
+pub use self::jobs::{Ended, Job, JobKind, Room};
 pub use self::memories::Origins;
+pub use self::nodes::{Heartbeat, Presence};
 pub use self::overview::{Decision, Lately, MOST_COUNTED};
 pub use self::prechecks::Unchecked;
 pub use self::pruning::Stock;
 pub use self::replays::{Joined, Scratch};
 pub use self::routines::Moment;
-pub use self::spend::{Spend, Spent};
+pub use self::spend::{Payer, Spend, Spent};
 use crate::domain::team::{SYSTEM, Team};
 
 const CONNECTIONS: u32 = 12;
+/// A connection that has rested for longer is tried before it is used.
+const FRESH: Duration = Duration::from_millis(100);
+/// The transactions of every wake-up. They look rows up by key, which takes less time than planning it would, so
+/// they keep one plan for each statement. It uses an index even if it was made while the table was small.
+const BUSY: [&str; 5] = ["event.accept", "step.perceive", "step.act", "action.send", "action.record"];
 
 #[derive(Clone)]
 pub struct Store {
@@ -77,12 +87,21 @@ impl Store {
     /// Connects, and brings the schema up to date.
     pub async fn open(options: PgConnectOptions) -> Result<Self> {
         // A frozen node must not keep its locks.
-        let settings = [("idle_in_transaction_session_timeout", "10s"), ("client_min_messages", "warning")];
+        let settings = [
+            ("idle_in_transaction_session_timeout", "10s"),
+            ("client_min_messages", "warning"),
+            ("jit", "off"),
+        ];
         let options = options.application_name("steward").options(settings).disable_statement_logging();
         let mut first = options.connect().await.context("cannot connect to the database")?;
         sqlx::migrate!().run(&mut first).await.context("cannot bring the database up to date")?;
         sqlx::Connection::close(first).await?;
         let pool = PgPoolOptions::new().max_connections(CONNECTIONS).acquire_timeout(Duration::from_secs(8));
+        let pool = pool.test_before_acquire(false).before_acquire(|connection, it| {
+            Box::pin(
+                async move { Ok(it.idle_for < FRESH || sqlx::Connection::ping(connection).await.is_ok()) },
+            )
+        });
         Ok(Self {
             pool: pool.connect_lazy_with(options),
             team: Arc::default(),
@@ -109,18 +128,30 @@ impl Store {
         let mut sql = self.pool.begin().await?;
         let (now, set, revision, held): (_, Option<i64>, i64, bool) = sqlx::query_as(
             "select clock(), (select max(id) from definition_set), (select revision from roster),
-                    $2 is null or exists (select from job where lease = $2 and node is not null for key share)
-             from set_config('application_name', 'steward ' || $1, true)",
+                    $2 is null or exists (select from job where lease = $2 and node is not null for key share),
+                    set_config('application_name', 'steward ' || $1, true),
+                    case when $3 then set_config('plan_cache_mode', 'force_generic_plan', true)
+                                      || set_config('enable_seqscan', 'off', true) end",
         )
         .bind(point)
         .bind(lease)
+        .bind(BUSY.contains(&point))
         .fetch_one(&mut *sql)
         .await?;
         anyhow::ensure!(held, LeaseLost);
 
         let team = self.team.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        let mut tx =
-            Tx { sql, now, team, store: self.clone(), queued: false, trace: None, afterwards: Vec::new() };
+        let mut tx = Tx {
+            sql,
+            now,
+            team,
+            store: self.clone(),
+            queued: false,
+            trace: None,
+            glance: None,
+            audience: None,
+            afterwards: Vec::new(),
+        };
         let cached = tx.team.clone();
         if let Some(set) = set.filter(|set| *set != cached.set) {
             tx.load_team(set).await?;
@@ -150,6 +181,9 @@ pub struct Tx {
     queued: bool,
     /// The `traceparent` of the last event that it stored.
     trace: Option<String>,
+    glance: Option<Glance>,
+    /// The last place whose audience it has read, until it stores an event.
+    audience: Option<(Place, Option<Audience>)>,
     afterwards: Vec<Box<dyn FnOnce() + Send + Sync>>,
 }
 
@@ -161,6 +195,13 @@ impl Tx {
         }
         self.store.committed.notify_one();
         self.afterwards.into_iter().for_each(|report| report());
+        Ok(())
+    }
+
+    /// Has each statement from here on planned for its own arguments, as a report's filters need.
+    pub async fn plan_afresh(&mut self) -> Result<()> {
+        let sql = "set local plan_cache_mode to default; set local enable_seqscan to default";
+        sqlx::raw_sql(sql).execute(self.db()).await?;
         Ok(())
     }
 

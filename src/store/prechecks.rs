@@ -22,6 +22,9 @@ pub struct Unchecked {
 impl Tx {
     /// Those whose read is made come first, and then the soonest.
     pub async fn unchecked(&mut self, task: TaskId) -> Result<Vec<Unchecked>> {
+        if self.has_seen(|it| it.task == task && !it.has_deliveries) {
+            return Ok(Vec::new());
+        }
         let sql = "select event, precheck, probe, due_at, interest is not null as is_stated from delivery
                    where task = $1 and fate is null and precheck is not null order by probe, due_at, event limit 50";
         Ok(sqlx::query_as(sql).bind(task).fetch_all(self.db()).await?)

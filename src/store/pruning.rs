@@ -56,9 +56,9 @@ const HISTORIES: &str = sparing_open_work!(
          order by id limit 100 for no key update skip locked),
      bound as (
          select *, case when is_idle then (select max(seq) + 1 from entry where task = batch.id) else least(
-             coalesce((select (body ->> 'from')::int from entry where task = batch.id and body ->> 'kind' = 'stretch'
+             coalesce((select (body ->> 'from')::int from entry where task = batch.id and kind = 'stretch'
                        order by seq desc limit 1), 0),
-             (select seq from entry where task = batch.id and body ->> 'kind' = 'rest' and body ->> 'state' <> 'waiting'
+             (select seq from entry where task = batch.id and kind = 'rest' and body ->> 'state' <> 'waiting'
               order by seq desc limit 1)) end as before
          from batch),
      gone as (delete from entry using bound where task = id and seq < before and (is_idle or at < $1) returning task),

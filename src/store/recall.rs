@@ -24,8 +24,16 @@ pub struct Shelf {
 impl Tx {
     /// Those that the reader may recall from.
     pub async fn shelves(&mut self, reader: &Reader) -> Result<Vec<Shelf>> {
-        let sql = "select * from shelf where entries > 0 and ($2 or not held)
-                   and ($1::text[] is null or scope = any($1) or $3 = any($1) and starts_with(scope, $3))";
+        let is_any = |scopes: &Vec<String>| scopes.iter().any(|scope| scope == SHARED);
+        let sql = match reader.scopes.as_ref().is_none_or(is_any) {
+            true => {
+                "select * from shelf where entries > 0 and ($2 or not held)
+                     and ($1::text[] is null or scope = any($1) or starts_with(scope, $3))"
+            }
+            false => {
+                "select * from shelf where entries > 0 and ($2 or not held) and scope = any($1) and scope <> $3"
+            }
+        };
         let find = sqlx::query_as(sql).bind(&reader.scopes).bind(reader.is_person).bind(SHARED);
         let mut shelves: Vec<Shelf> = find.fetch_all(self.db()).await?;
         shelves.retain(|shelf| reader.sees(&shelf.audience));

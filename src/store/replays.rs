@@ -32,7 +32,7 @@ impl Tx {
                        select event.*, seq, entry.at as joined_at, answers, requesters, post_to
                        from entry join event on event.id = substr(body ->> 'event', 3)::bigint
                        join delivery on (delivery.task, delivery.event) = (entry.task, event.id)
-                       where entry.task = $1 and body ->> 'kind' = 'event' order by seq desc limit $2) as latest
+                       where entry.task = $1 and entry.kind = 'event' order by seq desc limit $2) as latest
                    order by seq";
         Ok(sqlx::query_as(sql).bind(task).bind(most).fetch_all(self.db()).await?)
     }

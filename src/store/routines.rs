@@ -59,6 +59,9 @@ impl Tx {
     }
 
     pub async fn active_routines(&mut self, agent: &str) -> Result<Vec<Routine>> {
+        if self.has_seen(|it| !it.has_routines) {
+            return Ok(Vec::new());
+        }
         let sql = "select * from routine where state = 'active' and (head -> 'agents' ? $1 or head -> 'agents' = '[]')
                    order by name";
         Ok(sqlx::query_as(sql).bind(agent).fetch_all(self.db()).await?)
@@ -71,12 +74,16 @@ impl Tx {
     }
 
     pub async fn has_candidates(&mut self, agent: &str) -> Result<bool> {
+        if self.has_seen(|it| !it.has_routines) {
+            return Ok(false);
+        }
         let sql = "select exists (select from routine where agent = $1 and state = 'candidate')";
         Ok(sqlx::query_scalar(sql).bind(agent).fetch_one(self.db()).await?)
     }
 
     /// Gives it its id, and a version above all that its name has had.
     pub async fn insert_routine(&mut self, routine: &mut Routine) -> Result<()> {
+        self.glance = None;
         let insert = sqlx::query_as(
             "insert into routine (name, version, agent, head, code, expires_at, state, schemas, evidence, mark)
              select $1, greatest($2, max(version) + 1), $3, $4, $5, $6, $7, '{}', '{}', 0 from routine where name = $1
@@ -95,6 +102,7 @@ impl Tx {
 
     /// Saves a locked routine. What it does never changes.
     pub async fn save_routine(&mut self, routine: &Routine) -> Result<()> {
+        self.glance = None;
         sqlx::query(
             "update routine set state = $2, reason = $3, schemas = $4, signature = $5, evidence = $6, artifact = $7,
                  request = $8, mark = $9
@@ -125,6 +133,9 @@ impl Tx {
 
     /// Oldest first.
     pub async fn open_runs(&mut self, task: TaskId) -> Result<Vec<Run>> {
+        if self.has_seen(|it| it.task == task && !it.has_pending_actions) {
+            return Ok(Vec::new());
+        }
         let sql = "select run.* from action join run on run.action = id where state = 'pending' and task = $1 order by id";
         Ok(sqlx::query_as(sql).bind(task).fetch_all(self.db()).await?)
     }

@@ -12,6 +12,7 @@ use crate::telemetry::metrics;
 /// One call, and the budgets that it counts against.
 pub struct Spend<'a> {
     pub agent: &'a str,
+    /// Beside its agent's budget and the installation's.
     pub scopes: Vec<&'a str>,
     pub for_stranger: bool,
     pub what: &'a str,
@@ -20,7 +21,27 @@ pub struct Spend<'a> {
     pub settled: bool,
 }
 
-#[derive(Clone, Copy, Default, sqlx::FromRow)]
+/// Whose calls a budget counts.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Payer<'a> {
+    Everyone,
+    Agent(&'a str),
+    /// Those that list its scope.
+    Listed,
+}
+
+/// How one limit of a budget stands.
+pub struct Tally {
+    /// What is gone for good, and what is only reserved so far.
+    pub spent: f64,
+    pub reserved: f64,
+    /// The same of strangers' work alone.
+    pub strangers: (f64, f64),
+    /// How often people have allowed it once more.
+    pub raises: i64,
+}
+
+#[derive(Clone, Copy, Default)]
 pub struct Spent {
     pub usd: f64,
     pub tokens: f64,
@@ -103,28 +124,39 @@ impl Tx {
         });
     }
 
-    /// What is gone for good from a budget since then, and what is only reserved so far. A reservation
-    /// from before `abandoned` is one whose node died, and counts as gone.
-    pub async fn spent(
+    /// A reservation from before `abandoned` is one whose node died, and counts as gone.
+    pub async fn tally(
         &mut self,
-        scope: &str,
-        strangers: bool,
+        (scope, payer): (&str, Payer<'_>),
+        unit: Unit,
         since: DateTime<Utc>,
         abandoned: DateTime<Utc>,
-    ) -> Result<(Spent, Spent)> {
-        let sql = "select settled or at < $4, sum(usd), sum(input_tokens + output_tokens)::float8, sum(steps)::float8
-                   from spend where scopes @> array[$1] and (for_stranger or not $2) and at > $3 group by 1";
-        let sums = sqlx::query_as(sql).bind(scope).bind(strangers).bind(since).bind(abandoned);
-        let sums: Vec<(bool, f64, f64, f64)> = sums.fetch_all(self.db()).await?;
-        let part = |gone| {
-            sums.iter().find(|sum| sum.0 == gone).map(|&(_, usd, tokens, steps)| Spent { usd, tokens, steps })
+    ) -> Result<Tally> {
+        macro_rules! tally {
+            ($theirs:literal) => {
+                concat!(
+                    "select coalesce(sum(amount) filter (where gone), 0), coalesce(sum(amount) filter (where not gone), 0),
+                            coalesce(sum(amount) filter (where gone and for_stranger), 0),
+                            coalesce(sum(amount) filter (where not gone and for_stranger), 0),
+                            (select count(*) from raise where scope = $1 and unit = $2 and at > $3)
+                     from (select case $5::int when 0 then usd when 1 then input_tokens + output_tokens else steps end,
+                                  settled or at < $4, for_stranger
+                           from spend where at > $3", $theirs, ") as call (amount, gone, for_stranger)"
+                )
+            };
+        }
+        let (sql, agent) = match payer {
+            Payer::Everyone => (tally!(" and $6 is null"), None),
+            Payer::Agent(agent) => (tally!(" and agent = $6"), Some(agent)),
+            Payer::Listed => (tally!(" and $6 is null and scopes <> '{}' and scopes @> array[$1]"), None),
         };
-        Ok((part(true).unwrap_or_default(), part(false).unwrap_or_default()))
-    }
-
-    pub async fn raises(&mut self, scope: &str, unit: &str, since: DateTime<Utc>) -> Result<i64> {
-        let sql = "select count(*) from raise where scope = $1 and unit = $2 and at > $3";
-        Ok(sqlx::query_scalar(sql).bind(scope).bind(unit).bind(since).fetch_one(self.db()).await?)
+        let column =
+            [Unit::Usd, Unit::Tokens, Unit::Steps].iter().position(|it| *it == unit).map(|at| at as i32);
+        let sums =
+            sqlx::query_as(sql).bind(scope).bind(unit.to_string()).bind(since).bind(abandoned).bind(column);
+        let (spent, reserved, theirs, theirs_reserved, raises) =
+            sums.bind(agent).fetch_one(self.db()).await?;
+        Ok(Tally { spent, reserved, strangers: (theirs, theirs_reserved), raises })
     }
 
     pub async fn insert_raise(&mut self, scope: &str, unit: &str) -> Result<()> {

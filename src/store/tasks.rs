@@ -5,7 +5,8 @@ use chrono::{DateTime, TimeDelta, Utc};
 use sqlx::types::Json;
 use steward_api::{Audience, Place};
 
-use super::{Job, JobKind, Tx};
+use super::Tx;
+use super::jobs::enqueuing;
 use crate::domain::event::Event;
 use crate::domain::id::{ActionId, TaskId};
 use crate::domain::interest::Priority;
@@ -23,15 +24,13 @@ struct Due {
 impl Tx {
     /// The agent's one lasting task in this place, made if need be, and locked.
     pub async fn open_task(&mut self, agent: &str, place: &Place, audience: &Audience) -> Result<TaskId> {
-        let find = "select id from task where agent = $1 and place = $2 and parent is null and not ended for no key update";
-        if let Some(id) =
-            sqlx::query_scalar(find).bind(agent).bind(place.as_str()).fetch_optional(self.db()).await?
-        {
-            return Ok(id);
-        }
-        let sql =
-            "insert into task (agent, place, post_to, audience, state) values ($1, $2, $2, $3, 'converged')
-                   on conflict (agent, place) where parent is null and not ended do update set agent = $1 returning id";
+        let sql = "with found as (
+                       select id from task where agent = $1 and place = $2 and parent is null and not ended for no key update),
+                   made as (
+                       insert into task (agent, place, post_to, audience, state)
+                       select $1, $2, $2, $3, 'converged' where not exists (select from found)
+                       on conflict (agent, place) where parent is null and not ended do update set agent = $1 returning id)
+                   select id from found union all select id from made";
         Ok(sqlx::query_scalar(sql)
             .bind(agent)
             .bind(place.as_str())
@@ -149,7 +148,7 @@ impl Tx {
                  wakeup = $8, cause = $9, depth = $10, requesters = $11, post_to = $12, answers = $13, steps = $14,
                  setbacks = $15, woke_at = $16, requirements = $17, ended = $18, for_stranger = $19,
                  burst = $20, burst_from = $21, tools = $22, budget = $23, vitals = $24, crashes = $25,
-                 updated_at = clock()
+                 lease = $26, updated_at = clock()
              where id = $1",
         )
         .bind(task.id)
@@ -177,6 +176,7 @@ impl Tx {
         .bind(Json(&task.budget))
         .bind(Json(&task.vitals))
         .bind(task.crashes)
+        .bind(task.lease)
         .execute(self.db())
         .await?;
         Ok(())
@@ -184,46 +184,50 @@ impl Tx {
 
     /// Has the agent look at the task by `at`.
     pub async fn nudge(&mut self, task: TaskId, at: DateTime<Utc>, priority: Priority) -> Result<()> {
-        let sql = "update task set ready_at = least(ready_at, $2), priority = greatest(priority, $3)
-                   where id = $1 returning agent, priority";
-        let (agent, priority): (String, _) =
-            sqlx::query_as(sql).bind(task).bind(at).bind(priority).fetch_one(self.db()).await?;
-        self.enqueue_steps(&agent, at, priority).await
-    }
-
-    /// An agent has one job for each step that it may take at once: `NAME`, `NAME#1` and so on.
-    async fn enqueue_steps(&mut self, agent: &str, at: DateTime<Utc>, priority: Priority) -> Result<()> {
-        for lane in 0..self.team.agent(agent).map_or(1, |agent| agent.definition.concurrency()) {
-            let key = if lane == 0 { agent.into() } else { format!("{agent}#{lane}") };
-            self.enqueue_with(JobKind::Step, key, at, priority).await?;
-        }
-        Ok(())
-    }
-
-    /// Keeps the agent's other jobs out of a task while this one takes a step in it or, with none, lets them in.
-    pub async fn occupy(&mut self, task: TaskId, job: Option<&Job>) -> Result<()> {
-        let sql = "update task set lease = $2 where id = $1";
-        sqlx::query(sql).bind(task).bind(job.map(|job| job.lease)).execute(self.db()).await?;
-        Ok(())
+        let sql = enqueuing!(
+            "with nudged as (update task set ready_at = least(ready_at, $2), priority = greatest(priority, $3)
+                             where id = $1 returning agent, priority)",
+            "select 'step', agent, greatest($2, clock()), priority from nudged"
+        );
+        let agent = sqlx::query_scalar(sql).bind(task).bind(at).bind(priority).fetch_one(self.db()).await?;
+        self.spread_steps(Some(agent)).await
     }
 
     /// Queues the agent again if any task of its own is or will be ready. It goes to the back of the
     /// line, so agents take turns however much each has to do.
     pub async fn requeue_agent(&mut self, agent: &str) -> Result<()> {
-        let sql = "(select ready_at, priority from task where agent = $1 and ready_at <= clock()
-                    and not exists (select from job where lease = task.lease and node is not null)
-                    order by priority desc, ready_at limit 1)
-                   union all
-                   (select ready_at, priority from task where agent = $1 and ready_at > clock()
-                    order by ready_at limit 1)
-                   limit 1";
-        match sqlx::query_as(sql).bind(agent).fetch_optional(self.db()).await? {
-            Some((at, priority)) => self.enqueue_steps(agent, at, priority).await,
-            None => Ok(()),
+        let sql = enqueuing!(
+            "with next as (
+                 (select ready_at, priority from task where agent = $1 and ready_at <= clock()
+                  and not exists (select from job where lease = task.lease and node is not null)
+                  order by priority desc, ready_at limit 1)
+                 union all
+                 (select ready_at, priority from task where agent = $1 and ready_at > clock() order by ready_at limit 1)
+                 limit 1)",
+            "select 'step', $1, greatest(ready_at, clock()), priority from next"
+        );
+        let queued = sqlx::query_scalar(sql).bind(agent).fetch_optional(self.db()).await?;
+        self.spread_steps(queued).await
+    }
+
+    /// An agent has one job for each step that it may take at once. Queues `NAME#1` and so on as `NAME` has just been.
+    async fn spread_steps(&mut self, queued: Option<String>) -> Result<()> {
+        let Some(agent) = queued else { return Ok(()) };
+        self.queued = true;
+        let concurrency = self.team.agent(&agent).map_or(1, |agent| agent.definition.concurrency());
+        if concurrency > 1 {
+            let sql = enqueuing!(
+                "",
+                "select kind, key || '#' || lane, greatest(due_at, clock()), priority
+                 from job, generate_series(1, $2 - 1) as lane where kind = 'step' and key = $1"
+            );
+            sqlx::query(sql).bind(agent).bind(i32::from(concurrency)).execute(self.db()).await?;
         }
+        Ok(())
     }
 
     pub async fn deliver(&mut self, task: TaskId, event: &Event, delivery: &Delivery) -> Result<()> {
+        self.glance = None;
         let due_at = delivery.due_at.unwrap_or(self.now);
         if !delivery.quiet {
             self.nudge(task, due_at, delivery.priority).await?;
@@ -282,6 +286,9 @@ impl Tx {
 
     /// Takes up to `most` events that are due, oldest first, and drops those that have expired.
     pub async fn take_deliveries(&mut self, task: TaskId, most: i64) -> Result<Vec<(Event, Delivery)>> {
+        if self.has_seen(|it| it.task == task && !it.has_deliveries) {
+            return Ok(Vec::new());
+        }
         let due: Vec<Due> = sqlx::query_as(
             "with taken as (
                  update delivery set fate = case when expires_at <= clock() then 'expired' else 'joined' end
@@ -303,6 +310,9 @@ impl Tx {
 
     /// When the task's next waiting event is due.
     pub async fn next_delivery(&mut self, task: TaskId) -> Result<Option<DateTime<Utc>>> {
+        if self.has_seen(|it| it.task == task && !it.has_deliveries) {
+            return Ok(None);
+        }
         let sql = "select min(due_at) from delivery where task = $1 and fate is null and not quiet and precheck is null";
         Ok(sqlx::query_scalar(sql).bind(task).fetch_one(self.db()).await?)
     }
@@ -317,7 +327,7 @@ impl Tx {
     pub async fn times_asked(&mut self, task: TaskId) -> Result<i64> {
         let sql = "select count(*) from delivery join event on id = delivery.event
                    where task = $1 and trusted and requesters <> '{}' and (fate is null or fate = 'joined' and created_at > coalesce(
-                       (select at from entry where task = $1 and body ->> 'kind' = 'rest' order by seq desc limit 1), '-infinity'))";
+                       (select at from entry where task = $1 and kind = 'rest' order by seq desc limit 1), '-infinity'))";
         Ok(sqlx::query_scalar(sql).bind(task).fetch_one(self.db()).await?)
     }
 

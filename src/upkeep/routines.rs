@@ -37,7 +37,8 @@ impl Upkeep {
         let in_use = BTreeSet::from_iter(tx.active_routines(agent).await?.into_iter().map(|it| it.name));
         let candidates = known.iter().filter(|it| it.state == State::Candidate).map(|it| it.created_at);
         let since = candidates.chain(mines.then(|| now - settings.look_back.0)).min();
-        let Some(since) = since.filter(|_| tx.team.agents().any(|it| it.name == agent)) else {
+        let Some(since) = since.filter(|_| tx.team.agent(agent).is_some() && !tx.team.is_retired(agent))
+        else {
             return tx.commit().await;
         };
         let (traces, before) = (Traces::of(&mut tx, agent, since).await?, states(&known));
