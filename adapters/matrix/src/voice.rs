@@ -240,7 +240,15 @@ impl Session {
             None => {
                 attempt.depart()?;
                 // If only the answer is lost, the next sync brings the room.
-                self.client.create_dm(person).await.map_err(fault::of_read)
+                let room = self.client.create_dm(person).await.map_err(fault::of_read)?;
+                // Syncs bring a new room piece by piece, and its key goes to those who are known to be in it.
+                let invited = async {
+                    while matches!(room.get_member_no_sync(person).await, Ok(None)) {
+                        tokio::time::sleep(Duration::from_millis(50)).await;
+                    }
+                };
+                tokio::time::timeout(Duration::from_secs(5), invited).await.ok();
+                Ok(room)
             }
         }
     }
