@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use serde_json::Value;
 
-use crate::{Account, Event, Fault, Forge, Tool, Voice};
+use crate::{Account, Event, Fault, Forge, Health, Tool, Voice};
 
 /// The parts that a channel has. Making one reads no secret and touches no network.
 #[derive(Clone, Default)]
@@ -28,6 +28,10 @@ pub struct Channel {
     pub resident: Option<String>,
     /// By the `NAME` in `POST /hooks/NAME`.
     pub hooks: BTreeMap<String, Arc<dyn Hook>>,
+    /// Each kind of event that it is known to bring, with when it does and what its data holds.
+    pub events: Vec<(String, String)>,
+    /// By the section of `steward.toml` that each examines, such as `email.main`.
+    pub health: BTreeMap<String, Arc<dyn Health>>,
 }
 
 /// Tools that are learnt from a server while running, by each node for itself.

@@ -1,9 +1,11 @@
 //! What an adapter's section of `steward.toml` is read with.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::marker::PhantomData;
 use std::path::{Path, PathBuf};
 
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{self, IntoDeserializer, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
@@ -61,7 +63,8 @@ impl Host {
 }
 
 /// A secret as it is configured.
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
+#[schemars(title = "secret", description = "")]
 #[serde(untagged, deny_unknown_fields)]
 #[serde(expecting = r#"a secret is a string, { env = "NAME" } or { file = "PATH" }"#)]
 pub enum Secret {
@@ -84,6 +87,11 @@ pub struct Credential {
 }
 
 impl Credential {
+    /// Where it is configured, such as `github.token`.
+    pub fn key(&self) -> &str {
+        &self.key
+    }
+
     pub fn reveal(&self) -> Result<String, Fault> {
         let value = match &self.secret {
             Secret::Text(text) => Ok(text.clone()),
@@ -134,4 +142,22 @@ pub fn one_or_many<'de, D: Deserializer<'de>, T: Deserialize<'de>>(from: D) -> R
     }
 
     from.deserialize_any(Items(PhantomData))
+}
+
+/// For `#[schemars(with)]`: the schema of what [`one_or_many`] reads.
+pub struct OneOrMany<T>(PhantomData<T>);
+
+impl<T: JsonSchema> JsonSchema for OneOrMany<T> {
+    fn schema_name() -> Cow<'static, str> {
+        format!("OneOrMany{}", T::schema_name()).into()
+    }
+
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        let one = generator.subschema_for::<T>();
+        json_schema!({ "anyOf": [one, { "type": "array", "items": one }] })
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use steward_api::{Channel, Host, Secret};
@@ -14,14 +15,34 @@ use crate::inbound::Gateway;
 use crate::outbound::Messages;
 use crate::spot::Spots;
 
+const EVENTS: [(&str, &str); 5] = [
+    (
+        "message",
+        "Somebody wrote. Discord's own notes, such as of pins and new members, are left out. Its data is `id`, \
+         `text`, `username`, `bot`, `url` and `reply_to`.",
+    ),
+    ("edit", "Somebody changed a message. Its data is a message's."),
+    ("command", "Somebody used the slash command. Its data is `id`, `text`, `username` and `bot`."),
+    ("button", "Somebody pressed a button. Its data is a command's."),
+    (
+        "reaction",
+        "Somebody reacted to a message of the bot's, while it was connected. Its data has `message` and `key`.",
+    ),
+];
+
 /// The `[discord]` section of `steward.toml`.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Config {
+    /// The bot's token.
     token: Secret,
+    /// Ask for the message content intent. Enable it in the Developer Portal first, under Bot.
     #[serde(default)]
     message_content: bool,
+    /// What stands in for `https://discord.com`, such as a proxy. The gateway is whichever that server names.
+    /// `HTTPS_PROXY` and its like are not used.
     #[serde(default, deserialize_with = "base")]
+    #[schemars(with = "Option<String>")]
     url: Option<Url>,
 }
 
@@ -40,12 +61,7 @@ impl Config {
     /// Checks the section and makes the channel. It reads no secret and touches no network.
     pub fn channel(self, host: &mut Host) -> Result<Channel, String> {
         let name = host.name().to_owned();
-        let fits_a_command = |c: char| c.is_alphanumeric() || matches!(c, '-' | '_');
-        if !(1..=32).contains(&name.chars().count()) || !name.chars().all(fits_a_command) {
-            return Err(format!(
-                "[discord] makes the slash command /{name}, so `name` must be 1 to 32 letters, digits, - or _"
-            ));
-        }
+        check_name(&name)?;
         let discord = Arc::new(Discord {
             name,
             message_content: self.message_content,
@@ -57,10 +73,22 @@ impl Config {
             name: CHANNEL,
             tools: vec![Arc::new(ReadHistory::new(discord.clone()))],
             voice: Some(Arc::new(Messages(discord.clone()))),
+            events: EVENTS.map(|(kind, about)| (format!("{CHANNEL}.{kind}"), about.into())).into(),
             ..Channel::default()
         };
+        channel.health.insert(CHANNEL.into(), discord.clone());
         channel.listeners.insert("gateway".into(), Arc::new(Gateway(discord)));
         Ok(channel)
+    }
+}
+
+pub fn check_name(name: &str) -> Result<(), String> {
+    let fits_a_command = |c: char| c.is_alphanumeric() || matches!(c, '-' | '_');
+    match (1..=32).contains(&name.chars().count()) && name.chars().all(fits_a_command) {
+        true => Ok(()),
+        false => Err(format!(
+            "[discord] makes the slash command /{name}, so `name` must be 1 to 32 letters, digits, - or _"
+        )),
     }
 }
 

@@ -4,12 +4,16 @@
 
 mod client;
 mod config;
+mod guide;
+mod health;
 mod history;
 mod inbound;
+mod invitation;
 mod outbound;
 mod snowflake;
 mod spot;
 
 pub use config::Config;
+pub use guide::Invitation;
 
 const CHANNEL: &str = "discord";

@@ -7,6 +7,8 @@
 
 mod address;
 mod config;
+mod guide;
+mod health;
 mod imap;
 mod inbound;
 mod login;
@@ -23,13 +25,27 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use config::Config;
-use steward_api::{Channel, Host, Listener, Message};
+pub use guide::Enrolment;
+use steward_api::{Channel, Health, Host, Listener, Message};
 
+use crate::health::Examiner;
 use crate::inbound::{Follower, Incoming};
 use crate::mailbox::Mailboxes;
 use crate::outbound::Correspondence;
 
 const CHANNEL: &str = "email";
+const EVENTS: [(&str, &str); 2] = [
+    (
+        "received",
+        "A mail came. `scope` matches its sender. Its data is `from`, `to`, `cc`, `subject`, `text`, `mailbox`, \
+         `folder` and `id`.",
+    ),
+    (
+        "bounced",
+        "A mail of Steward's could not be delivered. `scope` matches the mailbox's address. Its data is \
+         `diagnosis` and `mailbox`.",
+    ),
+];
 
 /// The channel for the `[email.NAME]` sections, or what is wrong with them.
 pub fn channel(mailboxes: BTreeMap<String, Config>, host: &mut Host) -> Result<Channel, String> {
@@ -38,8 +54,15 @@ pub fn channel(mailboxes: BTreeMap<String, Config>, host: &mut Host) -> Result<C
         let follower = Follower { mailbox: mailbox.clone(), all: mailboxes.clone() };
         (mailbox.name.clone(), Arc::new(follower) as Arc<dyn Listener>)
     });
+    let health = mailboxes.iter().map(|mailbox| {
+        let examiner =
+            Examiner { mailbox: mailbox.clone(), is_default: mailbox.name == mailboxes.default.name };
+        (format!("{CHANNEL}.{}", mailbox.name), Arc::new(examiner) as Arc<dyn Health>)
+    });
     Ok(Channel {
         name: CHANNEL,
+        events: EVENTS.map(|(kind, about)| (format!("{CHANNEL}.{kind}"), about.into())).into(),
+        health: health.collect(),
         listeners: listeners.collect(),
         tools: tools::all(&mailboxes),
         voice: Some(Arc::new(Correspondence(mailboxes))),

@@ -108,8 +108,7 @@ impl OAuth {
         }
         let failed = |why: String| Fault::retry(format!("no OAuth token from {}: {why}", self.token_url));
         let form = self.form(granted.refresh.clone())?;
-        let (status, answer) =
-            self.request(&form, extra_roots).await.map_err(|error| failed(causes(&*error)))?;
+        let (status, answer) = request(&self.token_url, &form, extra_roots).await.map_err(failed)?;
         let Some(token) = answer["access_token"].as_str().filter(|_| status.is_success()) else {
             if status.is_client_error() && status != reqwest::StatusCode::TOO_MANY_REQUESTS {
                 // The operator may have configured a new one since.
@@ -142,31 +141,32 @@ impl OAuth {
         ];
         Ok(fields.into_iter().filter_map(|(name, value)| Some((name, value?))).collect())
     }
-
-    async fn request(
-        &self,
-        form: &[(&str, String)],
-        extra_roots: &[CertificateDer<'static>],
-    ) -> Result<(reqwest::StatusCode, Value), Box<dyn std::error::Error + Send + Sync>> {
-        let roots = extra_roots.iter().map(|root| reqwest::Certificate::from_der(root));
-        let client = reqwest::Client::builder()
-            .tls_certs_merge(roots.collect::<Result<Vec<_>, _>>()?)
-            .redirect(reqwest::redirect::Policy::none())
-            .timeout(REQUEST_LIMIT);
-        let client = if is_loopback(&self.token_url) { client.no_proxy() } else { client }.build()?;
-        let mut response = client.post(self.token_url.clone()).form(form).send().await?;
-        let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await? {
-            body.extend(chunk);
-            if body.len() > MAX_ANSWER_BYTES {
-                return Err("its answer is too large".into());
-            }
-        }
-        Ok((response.status(), serde_json::from_slice(&body).unwrap_or_default()))
-    }
 }
 
-fn causes(error: &(dyn std::error::Error + 'static)) -> String {
-    let chain = std::iter::successors(Some(error), |error| error.source());
+/// Asks a token endpoint.
+pub async fn request(
+    token_url: &Url,
+    form: &[(&str, String)],
+    extra_roots: &[CertificateDer<'static>],
+) -> Result<(reqwest::StatusCode, Value), String> {
+    let roots = extra_roots.iter().map(|root| reqwest::Certificate::from_der(root));
+    let client = reqwest::Client::builder()
+        .tls_certs_merge(roots.collect::<Result<Vec<_>, _>>().map_err(causes)?)
+        .redirect(reqwest::redirect::Policy::none())
+        .timeout(REQUEST_LIMIT);
+    let client = if is_loopback(token_url) { client.no_proxy() } else { client }.build().map_err(causes)?;
+    let mut response = client.post(token_url.clone()).form(form).send().await.map_err(causes)?;
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(causes)? {
+        body.extend(chunk);
+        if body.len() > MAX_ANSWER_BYTES {
+            return Err("its answer is too large".into());
+        }
+    }
+    Ok((response.status(), serde_json::from_slice(&body).unwrap_or_default()))
+}
+
+fn causes(error: reqwest::Error) -> String {
+    let chain = std::iter::successors(Some(&error as &dyn std::error::Error), |error| (*error).source());
     chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }

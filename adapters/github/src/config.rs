@@ -4,13 +4,16 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
-use steward_api::{Channel, Host, Secret, one_or_many};
+use steward_api::{Channel, Host, OneOrMany, Secret, one_or_many};
 use url::Url;
 
 use crate::client::{Client, Login};
+use crate::events::kinds;
 use crate::files::Files;
+use crate::health::Examiner;
 use crate::hook::Webhook;
 use crate::name::Repo;
 use crate::people::People;
@@ -21,21 +24,34 @@ use crate::{CHANNEL, tools};
 const DEFAULT_POLL: Duration = Duration::from_secs(30);
 
 /// The `[github]` section of `steward.toml`.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Config {
+    /// The token of an account for the bot alone, in place of `app_id` and `private_key`.
     token: Option<Secret>,
+    /// The App's number.
     #[serde(default, deserialize_with = "app_id")]
     app_id: Option<u64>,
+    /// The App's key, in PEM.
     private_key: Option<Secret>,
+    /// The API's base. By default, `https://api.github.com`.
     #[serde(default = "github_com", deserialize_with = "api_base")]
+    #[schemars(with = "Option<String>")]
     url: Url,
+    /// What `/owner/name.git` is added to. By default, the site of `url`.
     #[serde(default, deserialize_with = "git_base")]
+    #[schemars(with = "Option<String>")]
     git_url: Option<Url>,
+    /// Without it there is no `/hooks/github`.
     webhook_secret: Option<Secret>,
+    /// What is polled: by default an App's own, and none for a token. It restricts neither webhooks nor
+    /// tools; a `scope` does.
     #[serde(default, deserialize_with = "one_or_many")]
+    #[schemars(with = "OneOrMany<String>")]
     repositories: Vec<Repo>,
+    /// The pause between rounds of polling, from `100ms` to `24h`. By default, `30s`.
     #[serde(default, deserialize_with = "interval")]
+    #[schemars(with = "Option<String>")]
     poll: Option<Duration>,
 }
 
@@ -79,8 +95,12 @@ impl Config {
             voice: Some(Arc::new(Comments(github.clone()))),
             forge: Some(github.clone()),
             directory: Some(github.clone()),
+            events: kinds::described(),
             ..Channel::default()
         };
+        let (listed, has_webhook) = (repositories.clone(), self.webhook_secret.is_some());
+        let examiner = Examiner { github: github.clone(), repositories: listed, has_webhook };
+        channel.health.insert(CHANNEL.into(), Arc::new(examiner));
         if let Some(secret) = self.webhook_secret {
             let secret = host.credential("github.webhook_secret", secret);
             channel.hooks.insert(CHANNEL.into(), Arc::new(Webhook { github: github.clone(), secret, polls }));
@@ -93,7 +113,7 @@ impl Config {
     }
 }
 
-fn github_com() -> Url {
+pub fn github_com() -> Url {
     Url::parse("https://api.github.com").expect("it is a URL")
 }
 
@@ -109,17 +129,20 @@ pub fn site_of(api: &Url) -> Url {
     site
 }
 
-fn base(given: &str) -> Option<Url> {
+pub fn base(given: &str) -> Option<Url> {
     Url::parse(given).ok().filter(|url| {
         matches!(url.scheme(), "http" | "https")
             && (url.username(), url.password(), url.query(), url.fragment()) == ("", None, None, None)
     })
 }
 
+pub fn api_of(given: &str) -> Result<Url, &'static str> {
+    let api = base(given).filter(|url| url.host_str() != Some("github.com"));
+    api.ok_or("expected the API's base, such as https://api.github.com or https://HOST/api/v3")
+}
+
 fn api_base<'de, D: Deserializer<'de>>(from: D) -> Result<Url, D::Error> {
-    base(&String::deserialize(from)?).filter(|url| url.host_str() != Some("github.com")).ok_or_else(|| {
-        Error::custom("expected the API's base, such as https://api.github.com or https://HOST/api/v3")
-    })
+    api_of(&String::deserialize(from)?).map_err(Error::custom)
 }
 
 fn git_base<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Url>, D::Error> {

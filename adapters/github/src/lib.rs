@@ -10,16 +10,20 @@ mod enclosure;
 mod events;
 mod files;
 mod forge;
+mod guide;
+mod health;
 mod hook;
 mod json;
 mod markdown;
 mod name;
 mod people;
+mod permissions;
 mod poll;
 mod tools;
 mod voice;
 
 pub use config::Config;
+pub use guide::Registration;
 use steward_api::Message;
 
 const CHANNEL: &str = "github";

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use http::header::{ALLOW, AUTHORIZATION, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::{HeaderValue, Method, StatusCode};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -20,10 +21,12 @@ const MAX_DEPTH: usize = 64;
 const SUMMARY_BYTES: usize = 4000;
 
 /// `[webhooks.NAME]`.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct WebhookConfig {
+    /// The bearer token that a delivery must send.
     token: Secret,
+    /// Choose `member` only if no outsider's text can reach the body.
     #[serde(default)]
     trust: Trust,
 }
@@ -37,6 +40,8 @@ pub fn webhooks(configs: BTreeMap<String, WebhookConfig>, host: &mut Host) -> Re
             ));
         }
         let token = host.credential(format!("webhooks.{name}.token"), config.token);
+        let about = "A delivery to this hook. Its data is the whole body.";
+        channel.events.push((format!("{CHANNEL}.{name}"), about.into()));
         channel.hooks.insert(name.clone(), Arc::new(Webhook { name, token, trust: config.trust }));
     }
     Ok(channel)

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use matrix_sdk::ruma::{OwnedUserId, UserId};
+use schemars::JsonSchema;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use steward_api::{Channel, Credential, Host, Secret};
@@ -18,19 +19,40 @@ use crate::voice::Notices;
 
 const LISTENER: &str = "sync";
 const DEFAULT_KEY_WAIT: Duration = Duration::from_secs(10 * 60);
+const EVENTS: [(&str, &str); 4] = [
+    (
+        "message",
+        "Somebody wrote. Its data is `room`, `thread`, `sender`, `message` (its id), `text`, `msgtype` and `reply_to`.",
+    ),
+    ("edit", "Somebody changed a message of their own. Its data is that message's."),
+    (
+        "reaction",
+        "Somebody reacted. Its data is `room`, `thread`, `sender`, `message`, `key` and `to` (that message's sender).",
+    ),
+    ("invitation", "Somebody invited the bot. Its data is `room`, `thread`, `sender` and `direct`."),
+];
 
 /// The `[matrix]` section of `steward.toml`.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Config {
+    /// The URL of the client API.
     #[serde(deserialize_with = "base_url")]
+    #[schemars(with = "String")]
     homeserver: Url,
+    /// The bot's whole user id.
     #[serde(deserialize_with = "user_id")]
+    #[schemars(with = "String")]
     user: OwnedUserId,
+    /// Steward logs in once, and again only if its device is logged out.
     password: Option<Secret>,
+    /// In place of `password`: a lasting access token whose device no other client has used.
     token: Option<Secret>,
+    /// Opens the account's cross-signing keys and key backup. By default, the one in `data_dir`.
     recovery_key: Option<Secret>,
+    /// How long an encrypted message waits for its key, from `1s` to `24h`. By default, `10m`.
     #[serde(default, deserialize_with = "wait")]
+    #[schemars(with = "Option<String>")]
     key_wait: Option<Duration>,
 }
 
@@ -76,8 +98,10 @@ impl Config {
             tools: vec![Arc::new(ReadHistory::new(connection.clone()))],
             voice: Some(Arc::new(Notices(connection.clone()))),
             resident: Some(LISTENER.into()),
+            events: EVENTS.map(|(kind, about)| (format!("{CHANNEL}.{kind}"), about.into())).into(),
             ..Channel::default()
         };
+        channel.health.insert(CHANNEL.into(), settings.clone());
         channel.listeners.insert(LISTENER.into(), Arc::new(Rooms { settings, connection }));
         Ok(channel)
     }
@@ -90,19 +114,29 @@ impl Settings {
     }
 }
 
-fn base_url<'de, D: Deserializer<'de>>(from: D) -> Result<Url, D::Error> {
+pub fn homeserver(given: &str) -> Result<Url, &'static str> {
     let is_base = |url: &Url| {
         matches!(url.scheme(), "http" | "https")
             && !url.path().contains("/_matrix")
             && (url.username(), url.password(), url.query(), url.fragment()) == ("", None, None, None)
     };
-    (Url::parse(&String::deserialize(from)?).ok().filter(is_base))
-        .ok_or_else(|| Error::custom("expected the homeserver's URL, such as https://matrix.example.org"))
+    Url::parse(given)
+        .ok()
+        .filter(is_base)
+        .ok_or("expected the homeserver's URL, such as https://matrix.example.org")
+}
+
+pub fn user(given: &str) -> Result<OwnedUserId, &'static str> {
+    UserId::parse(given.trim().to_lowercase())
+        .map_err(|_| "expected a whole user id, such as @steward:example.org")
+}
+
+fn base_url<'de, D: Deserializer<'de>>(from: D) -> Result<Url, D::Error> {
+    homeserver(&String::deserialize(from)?).map_err(Error::custom)
 }
 
 fn user_id<'de, D: Deserializer<'de>>(from: D) -> Result<OwnedUserId, D::Error> {
-    UserId::parse(String::deserialize(from)?.trim().to_lowercase())
-        .map_err(|_| Error::custom("expected a whole user id, such as @steward:example.org"))
+    user(&String::deserialize(from)?).map_err(Error::custom)
 }
 
 fn wait<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Duration>, D::Error> {

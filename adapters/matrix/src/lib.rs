@@ -11,6 +11,8 @@ mod attachment;
 mod config;
 mod events;
 mod fault;
+mod guide;
+mod health;
 mod history;
 mod listen;
 mod login;
@@ -24,5 +26,6 @@ mod upload;
 mod voice;
 
 pub use config::Config;
+pub use guide::Enrolment;
 
 const CHANNEL: &str = "matrix";

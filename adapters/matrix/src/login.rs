@@ -44,6 +44,15 @@ impl Door<'_> {
         }
     }
 
+    /// A token with which to look at the account, and whether it is of a device that is to be logged out again.
+    /// No file changes.
+    pub async fn look_in(&self) -> Result<(String, bool), Fault> {
+        match &self.settings.login {
+            Login::Token(token) => Ok((self.with_token(token.reveal()?).await?.access_token, false)),
+            Login::Password(password) => Ok((self.log_in(self.proof(password)?).await?.access_token, true)),
+        }
+    }
+
     /// Where the SDK keeps that device's keys and state.
     pub fn stores(&self, device: &Device) -> PathBuf {
         let id: String = url::form_urlencoded::byte_serialize(device.device_id.as_bytes()).collect();
@@ -87,10 +96,14 @@ impl Door<'_> {
                 _ => tracing::warn!(device = %saved.device_id, "the Matrix device is gone; making a new one"),
             }
         }
-        let answer = ask(self.post("v3/login", request)).await?;
-        let device = parse_args(&accepted("`matrix.user` and `matrix.password`", answer)?)?;
+        let device = self.log_in(request).await?;
         write_private(&file, &json!(device).to_string())?;
         Ok(device)
+    }
+
+    async fn log_in(&self, request: Value) -> Result<Device, Fault> {
+        let answer = ask(self.post("v3/login", request)).await?;
+        parse_args(&accepted("`matrix.user` and `matrix.password`", answer)?)
     }
 
     /// Nodes that lose their folders would otherwise leave ever more devices for people to encrypt for.
@@ -128,7 +141,7 @@ impl Door<'_> {
 }
 
 /// The homeserver's considered answer, be it yes or no.
-async fn ask(request: RequestBuilder) -> Result<(StatusCode, Value), Fault> {
+pub async fn ask(request: RequestBuilder) -> Result<(StatusCode, Value), Fault> {
     let unanswered = |error| Fault::retry(format!("no homeserver answers at `matrix.homeserver`: {error}"));
     let response = request.send().await.map_err(unanswered)?;
     let (status, body) = (response.status(), response.json::<Value>().await.map_err(unanswered)?);
@@ -139,7 +152,7 @@ async fn ask(request: RequestBuilder) -> Result<(StatusCode, Value), Fault> {
     Ok((status, body))
 }
 
-fn accepted(what: &str, (status, body): (StatusCode, Value)) -> Result<Value, Fault> {
+pub fn accepted(what: &str, (status, body): (StatusCode, Value)) -> Result<Value, Fault> {
     if status.is_success() {
         return Ok(body);
     }

@@ -1,16 +1,19 @@
 //! The `[mcp]` section.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::{Error, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
-use steward_api::{Catalog, Channel, Host, Risk, Secret, Trust, one_or_many};
+use steward_api::{Catalog, Channel, Host, OneOrMany, Risk, Secret, Trust, one_or_many};
 
 use crate::connection::Transport;
+use crate::health::Examiner;
 use crate::import::{self, Imported};
 use crate::launch::Launch;
 use crate::policy::{Harm, Named, Policy, Repeat, Terms, word};
@@ -26,31 +29,51 @@ pub struct Config {
     servers: BTreeMap<String, Section>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a server's table; [mcp] itself has only `import`")]
 struct Section {
     /// The imported server that this one is, under another name.
     from: Option<String>,
+    /// With `false`, the server is left out.
     enabled: Option<bool>,
+    /// A program that speaks MCP on standard input and output.
     command: Option<String>,
+    /// Its arguments.
     args: Option<Vec<Secret>>,
+    /// Its environment. It gets nothing else but `inherit`.
     env: BTreeMap<String, Secret>,
+    /// The node's own variables that it gets. By default, `PATH`.
     inherit: Option<Vec<String>>,
+    /// Where it runs. By default, the folder of `steward.toml`.
     cwd: Option<String>,
+    /// A streamable HTTP server, in place of `command`.
     url: Option<Secret>,
+    /// A bearer token for `url`.
     token: Option<Secret>,
+    /// Further headers for `url`.
     headers: BTreeMap<String, Secret>,
+    /// Whose words its descriptions and results count as. By default, `stranger`.
     #[serde(deserialize_with = "word")]
     trust: Option<Trust>,
+    /// How long a call may take, up to `14m`. By default, `60s`.
     #[serde(deserialize_with = "span")]
+    #[schemars(with = "Option<String>")]
     timeout: Option<Duration>,
+    /// How long the node's work waits for the first list of tools, before it goes on without them until they
+    /// come. By default, `10s`.
     #[serde(deserialize_with = "span")]
+    #[schemars(with = "Option<String>")]
     startup_wait: Option<Duration>,
+    /// The risk of its tools. By default, `write`.
     #[serde(deserialize_with = "word")]
     risk: Option<Harm>,
+    /// Whether a call whose answer was lost may be sent again. By default, `safe` for a read and otherwise
+    /// `never`.
     #[serde(deserialize_with = "word")]
     repeat: Option<Repeat>,
+    /// Whether others may come to see a call's arguments. By default, `true`.
     discloses: Option<bool>,
+    /// The terms of single tools, by name or with `*`.
     tools: BTreeMap<String, Terms>,
 }
 
@@ -94,13 +117,16 @@ impl Config {
         });
         check_names(&Vec::from_iter(all.iter().map(|(name, ..)| name.as_str())))?;
 
+        let mut channel = Channel { name: crate::CHANNEL, ..Channel::default() };
         let mut servers = Vec::new();
         for (name, section, base) in all {
-            servers.push((name.clone(), Arc::new(Server::new(section.settings(name, base, host)?))));
+            let settings = Arc::new(section.settings(name.clone(), base, host)?);
+            channel.health.insert(format!("{}.{name}", crate::CHANNEL), Arc::new(Examiner(settings.clone())));
+            servers.push((name, Arc::new(Server::new(settings))));
         }
         Server::supersede(&host.data_dir, servers.iter().map(|(_, server)| server));
         let catalogs = servers.into_iter().map(|(name, server)| (name, server as Arc<dyn Catalog>));
-        Ok(Channel { name: crate::CHANNEL, catalogs: catalogs.collect(), ..Channel::default() })
+        Ok(Channel { catalogs: catalogs.collect(), ..channel })
     }
 
     /// The risk that the server's tool has, should it list one by that name.
@@ -173,6 +199,19 @@ fn span<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Duration>, D::Error
     let span = given.as_str().and_then(|text| humantime::parse_duration(&text.to_lowercase()).ok());
     (span.filter(|span| !span.is_zero() && *span <= Duration::from_secs(14 * 60)).map(Some))
         .ok_or_else(|| Error::custom(r#"expected a duration of up to "14m", such as "30s""#))
+}
+
+impl JsonSchema for Config {
+    fn schema_name() -> Cow<'static, str> {
+        "Mcp".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        let mut import = generator.subschema_for::<OneOrMany<PathBuf>>();
+        import.insert("description".into(), "Files of servers, as other MCP clients keep them.".into());
+        let server = generator.subschema_for::<Section>();
+        json_schema!({ "type": "object", "properties": { "import": import }, "additionalProperties": server })
+    }
 }
 
 /// By hand, since `flatten` would lose the line of a mistake.

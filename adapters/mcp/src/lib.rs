@@ -6,6 +6,7 @@
 mod config;
 mod connection;
 mod fault;
+mod health;
 mod import;
 mod launch;
 mod listing;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::de::{DeserializeOwned, IntoDeserializer};
 use serde::{Deserialize, Deserializer};
 use steward_api::{Recovery, Risk};
@@ -9,17 +10,20 @@ use steward_api::{Recovery, Risk};
 use crate::listing::plain;
 
 /// Each field is ordered so that the greater value is the more cautious.
-#[derive(Clone, Copy, Default, Deserialize)]
+#[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = r#"a table such as { risk = "read" }"#)]
 pub struct Terms {
+    /// In place of the server's `risk`.
     #[serde(deserialize_with = "word")]
     pub risk: Option<Harm>,
+    /// In place of its `repeat`.
     #[serde(deserialize_with = "word")]
     pub repeat: Option<Repeat>,
+    /// In place of its `discloses`.
     pub discloses: Option<bool>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Harm {
     Read,
@@ -27,7 +31,7 @@ pub enum Harm {
     Critical,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Repeat {
     Safe,

@@ -59,9 +59,9 @@ struct Freshness {
 }
 
 impl Server {
-    pub fn new(settings: Settings) -> Self {
+    pub fn new(settings: Arc<Settings>) -> Self {
         let (link, (list, relist)) = (watch::Sender::new(Link::Wanted), Default::default());
-        let line = Arc::new(Line { settings: Arc::new(settings), link, list, relist });
+        let line = Arc::new(Line { settings, link, list, relist });
         Self { line, tools: Tools::default(), keeper: Mutex::default() }
     }
 

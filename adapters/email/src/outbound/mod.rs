@@ -7,4 +7,5 @@ mod smtp;
 mod voice;
 
 pub use outgoing::{Body, Outgoing};
+pub use smtp::would_take;
 pub use voice::Correspondence;

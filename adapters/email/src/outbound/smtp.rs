@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use lettre::address::Envelope;
 use lettre::transport::smtp::Error;
 use lettre::transport::smtp::authentication::{Credentials, Mechanism};
 use lettre::transport::smtp::client::{AsyncSmtpConnection, Certificate, TlsParameters};
@@ -10,6 +11,7 @@ use lettre::transport::smtp::extension::ClientId;
 use steward_api::{Attempt, Fault};
 use tokio::time::timeout;
 
+use crate::address::Address;
 use crate::login::Key;
 use crate::mailbox::Mailbox;
 use crate::text;
@@ -31,8 +33,26 @@ enum Stage {
 }
 
 pub async fn send(mailbox: &Mailbox, mail: &lettre::Message, attempt: &Attempt) -> Result<(), Fault> {
+    let (mut server, bytes) = (announce(mailbox, mail.envelope()).await?, mail.formatted());
+    step(mailbox, Stage::Envelope, "starting the mail", server.command(Data)).await?;
+    attempt.depart()?;
+    step(mailbox, Stage::Data, "sending the mail", server.message(&bytes)).await?;
+    // The mail is taken, whatever becomes of the goodbye.
+    let _ = timeout(QUIT_LIMIT, server.quit()).await;
+    Ok(())
+}
+
+/// Asks whether the server would take a mail for this address, and sends none.
+pub async fn would_take(mailbox: &Mailbox, recipient: &Address) -> Result<(), Fault> {
+    let plain = |address: &Address| address.as_str().parse().map_err(Fault::refused);
+    let envelope = Envelope::new(Some(plain(&mailbox.address)?), vec![plain(recipient)?]);
+    let mut server = announce(mailbox, &envelope.map_err(Fault::refused)?).await?;
+    let _ = timeout(QUIT_LIMIT, server.quit()).await;
+    Ok(())
+}
+
+async fn announce(mailbox: &Mailbox, envelope: &Envelope) -> Result<AsyncSmtpConnection, Fault> {
     let mut server = open(mailbox).await?;
-    let (envelope, bytes) = (mail.envelope(), mail.formatted());
     let from = server.command(Mail::new(envelope.from().cloned(), Vec::new()));
     step(mailbox, Stage::Greeting, &format!("sending as {}", mailbox.address), from).await?;
     // One refused recipient ends the send, so a mail reaches all of them or none.
@@ -40,12 +60,7 @@ pub async fn send(mailbox: &Mailbox, mail: &lettre::Message, attempt: &Attempt) 
         let to = server.command(Rcpt::new(recipient.clone(), Vec::new()));
         step(mailbox, Stage::Envelope, &format!("sending to {recipient}"), to).await?;
     }
-    step(mailbox, Stage::Envelope, "starting the mail", server.command(Data)).await?;
-    attempt.depart()?;
-    step(mailbox, Stage::Data, "sending the mail", server.message(&bytes)).await?;
-    // The mail is taken, whatever becomes of the goodbye.
-    let _ = timeout(QUIT_LIMIT, server.quit()).await;
-    Ok(())
+    Ok(server)
 }
 
 async fn open(mailbox: &Mailbox) -> Result<AsyncSmtpConnection, Fault> {

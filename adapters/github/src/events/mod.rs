@@ -3,6 +3,7 @@
 mod alert;
 mod change;
 mod echo;
+pub mod kinds;
 pub mod log;
 mod summary;
 
