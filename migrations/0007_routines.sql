@@ -14,6 +14,9 @@ create table routine (
     -- How to tell that its agent is doing its work by hand.
     signature  jsonb,
     evidence   jsonb not null,
+    -- Who may see the constants in its code, and the first stranger whom the work behind it had read.
+    audience   jsonb not null default '"public"',
+    stranger   text,
     artifact   bigint references artifact,
     -- The action that asks the manager to adopt it.
     request    bigint references action,
@@ -31,7 +34,7 @@ create table run (
     routine     bigint not null references routine,
     -- The actions that its script has made, in order.
     calls       bigint[] not null default '{}',
-    -- Whether it went well. Null if it has not ended, or if a ruling or a person ended it.
+    -- Whether it went well. Null if it has not ended, or says nothing of its routine.
     went_well   boolean,
     saved_calls integer not null default 0,
     saved_usd   double precision not null default 0

@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    steward_sandbox::helper().unwrap_or_else(steward::main)
+    steward_sandbox::helper().or_else(steward_routine::helper).unwrap_or_else(steward::main)
 }

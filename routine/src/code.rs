@@ -6,31 +6,16 @@ use serde_json::{Value, json};
 
 use crate::condition::{Condition, Test};
 use crate::engine::Script;
+use crate::helpers::{Helper, PHRASE, WORD};
+use crate::hole::{Form, Hole, Joined};
 use crate::names;
 use crate::plan::{Node, OnFailure, Step, steps};
 use crate::source::{FAILED, Hop, Source};
+use crate::syntax::{field, in_template, literal, object};
 use crate::template::{Part, Template};
 
-/// What may go into a command, a URL or a JSON text: nothing that ends a word, or nothing that ends a quotation.
-const WORD: &str = r"/^(?!-|.*\.\.)[\w@%+=:,.\/-]+$/";
-const PHRASE: &str = r#"/^[^"'`$\\;&|<>()\n\r]*$/"#;
 /// The key of a result that says why the routine ended early.
 pub const UNFINISHED: &str = "unfinished";
-
-fn helper(name: &str) -> String {
-    let checking = |test: &str, complaint: &str| {
-        format!("function {name}(value) {{\n  if ({test}) throw new Error({complaint});\n  return value;\n}}")
-    };
-    match name {
-        "need" => checking("value == null", r#""a result lacks a value that it always had""#),
-        "word" => checking(&format!("!{WORD}.test(value ?? \"\")"), "`${JSON.stringify(value)} is not one plain word`"),
-        "phrase" => checking(&format!("!{PHRASE}.test(value ?? \"$\")"), "`${JSON.stringify(value)} is not plain text`"),
-        "only" => checking("value.length !== 1", "`there are ${value.length} items where there was always one`")
-            .replace("return value", "return value[0]"),
-        "lines" => "function lines(text) {\n  return text.split(\"\\n\").map((line) => line.trim()).filter(Boolean);\n}".into(),
-        _ => "function after(text, label) {\n  return text.split(label)[1]?.split(/\\s/)[0];\n}".into(),
-    }
-}
 
 pub struct Written {
     pub script: Script,
@@ -45,7 +30,7 @@ pub struct Written {
 pub fn write(nodes: &[Node], inputs: &[String]) -> Written {
     let mut writer = Writer { inputs, steps: steps(nodes), depth: 1, ..Writer::default() };
     writer.block(nodes, Exit::Return);
-    let helpers = writer.helpers.iter().map(|name| format!("\n{}\n", helper(name)));
+    let helpers = writer.helpers.iter().map(|helper| format!("\n{}\n", helper.code()));
     let code = format!("function run(input) {{\n{}}}\n{}", writer.code, String::from_iter(helpers));
     let Writer { guards, outputs, outline, ends, .. } = writer;
     let script = Script { code, guards: guards.into_iter().collect() };
@@ -71,7 +56,7 @@ struct Writer<'a> {
     scope: Vec<String>,
     /// The variables that the blocks around have made, which go into the routine's result.
     kept: Vec<String>,
-    helpers: BTreeSet<&'static str>,
+    helpers: BTreeSet<Helper>,
     guards: BTreeSet<String>,
     outputs: BTreeSet<String>,
     outline: Vec<String>,
@@ -147,7 +132,11 @@ impl Writer<'_> {
 
     fn step(&mut self, step: &Step, exit: Exit) {
         let name = names::unused(&names::of_step(step, &self.steps), &self.kept);
-        let call = format!("call({}, {})", json!(step.tool), self.value(&step.args, false));
+        let mut call = format!("call({}, {})", json!(step.tool), self.value(&step.args, false));
+        if let Some(statuses) = &step.statuses {
+            call.extend(statuses.iter().map(|status| format!(", {status}")));
+            call = self.helped(Helper::Ok, &call);
+        }
         if !matches!(exit, Exit::Drop) {
             self.outline.push(format!("{} ({})", name.trim_end_matches("_step"), step.tool));
             let short = name.trim_end_matches("_step").to_owned();
@@ -161,7 +150,9 @@ impl Writer<'_> {
             self.line(&format!("{name} = {call};"));
             self.line("} catch (failure) {");
             // A value that cannot be had or trusted is no failure of the tool's.
-            if step.args.sources().iter().any(|source| matches!(source, Source::Within(..))) {
+            if step.statuses.is_some()
+                || step.args.sources().iter().any(|source| matches!(source, Source::Within(..)))
+            {
                 self.line("if (failure.result === undefined) throw failure;");
             }
         }
@@ -198,6 +189,17 @@ impl Writer<'_> {
         match template {
             Template::Constant(value) => literal(value),
             Template::Copy(source) => self.needed(source),
+            Template::Nullable(source) => {
+                let value = self.source(source);
+                self.helped(Helper::Present, &value)
+            }
+            Template::Fields(list, key) => {
+                format!(
+                    "{}.map((it) => {})",
+                    self.source(list),
+                    self.helped(Helper::Present, &field("it", key))
+                )
+            }
             Template::Number(source) => format!("Number({})", self.needed(source)),
             Template::List(items) => {
                 format!("[{}]", Vec::from_iter(items.iter().map(|it| self.value(it, is_code))).join(", "))
@@ -208,45 +210,56 @@ impl Writer<'_> {
             }
             Template::Text(parts) => {
                 let is_json = matches!(&parts[0], Part::Literal(start) if start.starts_with("{\"") || start.starts_with("[\""));
-                format!(
-                    "`{}`",
-                    String::from_iter(parts.iter().map(|part| self.part(part, is_code || is_json)))
-                )
+                let part = |part: &Part| match part {
+                    Part::Literal(text) => in_template(text),
+                    Part::Hole(hole) => format!("${{{}}}", self.hole(hole, is_code || is_json)),
+                };
+                format!("`{}`", String::from_iter(parts.iter().map(part)))
             }
         }
     }
 
-    fn part(&mut self, part: &Part, is_code: bool) -> String {
-        let value = match part {
-            Part::Literal(text) => {
-                let quoted = json!(text).to_string();
-                return quoted[1..quoted.len() - 1]
-                    .replace("\\\"", "\"")
-                    .replace('`', "\\`")
-                    .replace("${", "\\${");
-            }
-            Part::Hole { source, .. } if !is_code => self.needed(source),
-            Part::Hole { source: source @ Source::Input(_), is_word } => {
-                let input = self.source(source);
-                self.guards.insert(format!("{}.test({input})", if *is_word { WORD } else { PHRASE }));
-                input
-            }
-            Part::Hole { source, is_word } => {
-                let value = self.source(source);
-                self.helped(if *is_word { "word" } else { "phrase" }, &value)
-            }
+    fn hole(&mut self, Hole { source, joined, form }: &Hole, is_code: bool) -> String {
+        let value = self.source(source);
+        let Some(Joined { field: key, separator }) = joined else {
+            return self.formed(value, *form, is_code, matches!(source, Source::Input(_)));
         };
-        format!("${{{value}}}")
+        let item =
+            self.formed(key.as_ref().map_or("it".into(), |key| field("it", key)), *form, is_code, false);
+        format!("{value}.map((it) => {item}).join({})", json!(separator))
+    }
+
+    /// An input is checked by a guard, before anything is done.
+    fn formed(&mut self, value: String, form: Form, is_code: bool, is_input: bool) -> String {
+        let had =
+            |writer: &mut Self, helper| if is_input { value.clone() } else { writer.helped(helper, &value) };
+        let (value, helper, pattern) = match form {
+            Form::Json => return format!("JSON.stringify({})", had(self, Helper::Present)),
+            Form::Quoted => {
+                let value = had(self, Helper::Need);
+                return self.helped(Helper::Quoted, &value);
+            }
+            Form::Word | Form::Phrase if !is_code => return had(self, Helper::Need),
+            Form::Url => (format!("encodeURIComponent({})", had(self, Helper::Need)), Helper::Word, WORD),
+            Form::Word => (value, Helper::Word, WORD),
+            Form::Phrase => (value, Helper::Phrase, PHRASE),
+        };
+        match (is_code, is_input) {
+            (true, false) => return self.helped(helper, &value),
+            (true, true) => drop(self.guards.insert(format!("{pattern}.test({value})"))),
+            (false, _) => {}
+        }
+        value
     }
 
     fn needed(&mut self, source: &Source) -> String {
         let value = self.source(source);
-        if matches!(source, Source::Input(_)) { value } else { self.helped("need", &value) }
+        if matches!(source, Source::Input(_)) { value } else { self.helped(Helper::Need, &value) }
     }
 
-    fn helped(&mut self, helper: &'static str, args: &str) -> String {
+    fn helped(&mut self, helper: Helper, args: &str) -> String {
         self.helpers.insert(helper);
-        format!("{helper}({args})")
+        format!("{}({args})", helper.name())
     }
 
     fn source(&mut self, source: &Source) -> String {
@@ -255,15 +268,14 @@ impl Writer<'_> {
             Source::Within(level, path) => (*level, path),
         };
         path.iter().fold(self.scope[level].clone(), |value, hop| match hop {
-            Hop::Field(key) if is_identifier(key) => format!("{value}.{key}"),
-            Hop::Field(key) => format!("{value}[{}]", json!(key)),
-            Hop::Only => self.helped("only", &value),
+            Hop::Field(key) => field(&value, key),
+            Hop::Only => self.helped(Helper::Only, &value),
             Hop::Index(at) => format!("{value}[{at}]"),
             Hop::Length => format!("{value}.length"),
             Hop::Json => format!("JSON.parse({value})"),
             Hop::Trimmed => format!("{value}.trim()"),
-            Hop::Lines => self.helped("lines", &value),
-            Hop::After(label) => self.helped("after", &format!("{value}, {}", json!(label))),
+            Hop::Lines => self.helped(Helper::Lines, &value),
+            Hop::After(label) => self.helped(Helper::After, &format!("{value}, {}", json!(label))),
         })
     }
 
@@ -272,29 +284,8 @@ impl Writer<'_> {
         let sign = if *is_negated { '!' } else { '=' };
         match test {
             Test::Is(Value::Null) => format!("{value} {sign}= null"),
-            Test::Is(wanted) => format!("{value} {sign}== {wanted}"),
+            Test::Is(wanted) => format!("{value} {sign}== {}", literal(wanted)),
             Test::Includes(word) => format!("{not}{value}.includes({})", json!(word)),
         }
-    }
-}
-
-fn is_identifier(key: &str) -> bool {
-    key.starts_with(|c: char| c.is_ascii_alphabetic())
-        && key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-}
-
-fn object<'a>(fields: impl Iterator<Item = (&'a String, String)>) -> String {
-    let field = |(key, value): (&String, String)| match is_identifier(key) {
-        true => format!("{key}: {value}"),
-        false => format!("{}: {value}", json!(key)),
-    };
-    let fields = Vec::from_iter(fields.map(field));
-    if fields.is_empty() { "{}".into() } else { format!("{{ {} }}", fields.join(", ")) }
-}
-
-fn literal(value: &Value) -> String {
-    match value {
-        Value::Object(fields) => object(fields.iter().map(|(key, field)| (key, literal(field)))),
-        _ => value.to_string(),
     }
 }

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::cursor::Cursor;
 use crate::source::{Hop, Source};
-use crate::text::words;
+use crate::text::{is_same, words};
 
 const LONGEST_VALUE: usize = 40;
 const MOST_CHANCE: f64 = 0.1;
@@ -26,7 +26,7 @@ pub enum Test {
 impl Test {
     fn holds(&self, value: &Value) -> bool {
         match (self, value) {
-            (Self::Is(wanted), _) => wanted == value,
+            (Self::Is(wanted), _) => is_same(wanted, value),
             (Self::Includes(word), Value::String(text)) => text.contains(word),
             (Self::Includes(word), Value::Array(items)) => items.iter().any(|item| item == word),
             _ => false,
@@ -48,6 +48,9 @@ pub fn separating(yes: &[Cursor], no: &[Cursor]) -> Option<Condition> {
             Source::Input(_) => false,
         };
         these.first()?.sources().into_iter().filter(is_whole).find_map(|source| {
+            // What is done for two items is done for any number, in some way that was not understood.
+            let is_length = matches!(&source, Source::Within(_, path) if path.last() == Some(&Hop::Length));
+            (!is_length || *these[0].get(&source) == 0).then_some(())?;
             let separates = |test: &Test| {
                 let holds = |cursor: &Cursor| test.holds(cursor.get(&source));
                 these.iter().all(holds) && !others.iter().any(holds)

@@ -65,12 +65,16 @@ impl<'t> Cursor<'t> {
         self.rest.end < self.trace.calls.len()
     }
 
+    /// Null if it is absent.
     pub fn get(&self, source: &Source) -> &Value {
-        let found = match source {
+        self.find(source).unwrap_or(&Value::Null)
+    }
+
+    pub fn find(&self, source: &Source) -> Option<&Value> {
+        match source {
             Source::Input(at) => self.inputs.get(*at),
-            Source::Within(level, path) => self.results.get(*level).and_then(|leaves| leaves.0.get(path)),
-        };
-        found.unwrap_or(&Value::Null)
+            Source::Within(level, path) => self.results.get(*level)?.0.get(path),
+        }
     }
 
     /// The inputs, and then what is in each result, from the latest and the plainest.

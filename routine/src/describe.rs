@@ -60,6 +60,7 @@ pub fn describe(nodes: &[Node], done: &[Cursor], cues: &[String]) -> Option<Foun
         signature: Signature { cues: cues.to_vec(), inputs, telling, optional },
         derived: Vec::new(),
         held_out: Vec::new(),
+        steps: steps.iter().map(outlined).collect(),
     })
 }
 

@@ -3,7 +3,6 @@
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
-use std::time::{Duration, Instant};
 
 use rquickjs::context::{EvalOptions, intrinsic};
 use rquickjs::{CatchResultExt, CaughtError, Context, Ctx, Function, Runtime};
@@ -13,11 +12,13 @@ use serde_json::{Value, json};
 pub const MOST_CALLS: usize = 200;
 const MOST_MEMORY: usize = 64 << 20;
 const MOST_STACK: usize = 512 << 10;
-/// QuickJS asks whether to go on after each 10,000 branches and calls. The clock is for what is slow within one.
+/// QuickJS asks whether to go on after each 10,000 branches and calls.
 const MOST_TICKS: u32 = 500;
-const LONGEST: Duration = Duration::from_secs(3);
+pub(crate) const TOO_SLOW: &str = "it computes for longer than a routine may";
 /// Of a call's arguments or a script's result, as JSON.
 const LARGEST: usize = 1 << 20;
+/// So that they can be read again inside a message or a row.
+const DEEPEST: usize = 96;
 const FILE: &str = "routine.js";
 
 type Intrinsics = (
@@ -29,30 +30,7 @@ type Intrinsics = (
     intrinsic::Promise,
 );
 
-/// Defines `call`, and gives the function that starts a run.
-const HARNESS: &str = r#"(ask, end) => {
-  const { parse, stringify } = JSON;
-  delete Math.random;
-  globalThis.call = (tool, args = {}) => {
-    const answer = ask(String(tool), stringify(args) ?? "null");
-    if (answer === undefined) throw new Error("the run goes no further for now");
-    const { result, error } = parse(answer);
-    if (error === null) return result;
-    throw Object.assign(new Error(error), { result });
-  };
-  return async (run, input, guards) => {
-    try {
-      input = parse(input);
-      for (const guard of guards) {
-        if (!new Function("input", `return (${guard}\n)`)(input)) throw new Error(`the guard ${guard} does not hold`);
-      }
-      end(true, stringify(await run(input)) ?? "null");
-    } catch (error) {
-      const line = error?.name === "Error" ? null : /routine\.js:(\d+)/.exec(error?.stack);
-      end(false, (error?.name === "Error" ? error.message : String(error ?? "out of memory")) + (line ? ` (line ${line[1]})` : ""));
-    }
-  };
-}"#;
+const HARNESS: &str = include_str!("harness.js");
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Script {
@@ -63,13 +41,13 @@ pub struct Script {
 }
 
 /// What came of a call. With an error, `call` throws.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Answer {
     pub result: Value,
     pub error: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Ending {
     /// It got as far as a call that has no answer.
     Calls {
@@ -78,6 +56,8 @@ pub enum Ending {
     },
     Returns(Value),
     Fails(String),
+    /// A guard does not hold, so the input is at fault.
+    Declines(String),
 }
 
 impl Script {
@@ -114,13 +94,14 @@ impl Script {
             stopped.replace(Some(stop));
             None
         };
-        let end = move |went_well: bool, text: String| {
-            let end = match went_well {
-                true => read(&text).map_or_else(
+        let end = move |how: String, text: String| {
+            let end = match how.as_str() {
+                "returns" => read(&text).map_or_else(
                     |why| Ending::Fails(format!("the values that it returns {why}")),
                     Ending::Returns,
                 ),
-                false => Ending::Fails(text),
+                "declines" => Ending::Declines(text),
+                _ => Ending::Fails(text),
             };
             ended.borrow_mut().get_or_insert(end);
         };
@@ -137,8 +118,11 @@ impl Script {
 
     /// Fails with a line and a reason if the code cannot be loaded, or with no line if a guard cannot.
     pub fn check(&self) -> Result<(), (Option<usize>, String)> {
-        confined(Rc::default(), |ctx| self.load(ctx).map(drop))
-            .map_err(|(line, why)| (line.or(Some(1)), why))?;
+        // What a script does as it is loaded may use `console` too.
+        let loads = |ctx: &Ctx| {
+            ctx.eval::<Function, _>(HARNESS)?.call::<_, ()>(()).and_then(|()| self.load(ctx).map(drop))
+        };
+        confined(Rc::default(), loads).map_err(|(line, why)| (line.or(Some(1)), why))?;
         self.guards.iter().try_for_each(|guard| {
             let compiled = confined(Rc::default(), |ctx| ctx.eval::<(), _>(format!("input => ({guard}\n)")));
             compiled.map_err(|(_, why)| {
@@ -160,7 +144,18 @@ impl Script {
 fn read(json: &str) -> Result<Value, String> {
     match json.len() > LARGEST {
         true => Err(format!("are over {} MiB", LARGEST >> 20)),
-        false => serde_json::from_str(json).map_err(|error| format!("cannot be read: {error}")),
+        false => match serde_json::from_str(json) {
+            Ok(value) if depth(&value) > DEEPEST => Err(format!("are nested more than {DEEPEST} deep")),
+            read => read.map_err(|error| format!("cannot be read: {error}")),
+        },
+    }
+}
+
+fn depth(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+        Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
+        _ => 0,
     }
 }
 
@@ -173,8 +168,8 @@ fn confined(
     let runtime = Runtime::new().map_err(unready)?;
     runtime.set_memory_limit(MOST_MEMORY);
     runtime.set_max_stack_size(MOST_STACK);
-    let (started, ticks) = (Instant::now(), Rc::new(Cell::new(0)));
-    let (counted, is_late) = (ticks.clone(), move || ticks.get() > MOST_TICKS || started.elapsed() > LONGEST);
+    let ticks = Rc::new(Cell::new(0));
+    let (counted, is_late) = (ticks.clone(), move || ticks.get() > MOST_TICKS);
     let interrupts = is_late.clone();
     runtime.set_interrupt_handler(Some(Box::new(move || {
         counted.set(counted.get() + 1);
@@ -193,5 +188,5 @@ fn confined(
         })?;
         ctx.drain_jobs().map_err(|_| (None, "it throws outside of `run`".into()))
     });
-    if is_late() { Err((None, "it computes for longer than a routine may".into())) } else { outcome }
+    if is_late() { Err((None, TOO_SLOW.into())) } else { outcome }
 }

@@ -11,9 +11,10 @@ use crate::describe::describe;
 use crate::engine::Script;
 use crate::learn::{Branches, Growth, Learner};
 use crate::plan::steps;
-use crate::proof::{Signature, Trial, Verdict};
+use crate::proof::{Signature, Trial, Verdict, bind};
 use crate::seeds::{Start, seeds};
-use crate::trace::Trace;
+use crate::template::Template;
+use crate::trace::{Call, Trace};
 
 /// How many of the latest occurrences a routine is derived from, and how many it is tried on.
 const MOST_SOURCES: usize = 36;
@@ -56,6 +57,15 @@ pub struct Found {
     /// How it fared on the traces that it was derived from, and on the others. The latest first.
     pub derived: Vec<Trial>,
     pub held_out: Vec<Trial>,
+    pub(crate) steps: Vec<(String, Template)>,
+}
+
+impl Found {
+    /// For each step, those of the calls that hold all its constants.
+    pub fn witnesses<'a>(&self, calls: &[&'a Call]) -> Vec<Vec<&'a Call>> {
+        let of = |step| calls.iter().copied().filter(|call| bind(step, call, &[]).is_some()).collect();
+        self.steps.iter().map(of).collect()
+    }
 }
 
 /// Calls that could start one sequence, in traces whose requests have the cues.

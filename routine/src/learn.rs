@@ -1,11 +1,14 @@
 //! Grows a plan from the occurrences of its first call.
 
+use std::collections::BTreeSet;
+
 use crate::condition::separating;
 use crate::cursor::{Cursor, Leeway};
 use crate::guess::Guess;
 use crate::plan::{Node, OnFailure, Step};
 use crate::template::Bindings;
 use crate::text::words;
+use crate::trace::Kind;
 
 const MOST_STEPS: usize = 40;
 const MOST_ARMS: usize = 4;
@@ -45,6 +48,8 @@ pub struct Learner {
 #[derive(Default)]
 pub struct Growth<'t> {
     pub nodes: Vec<Node>,
+    /// How many results and items were in scope at its start.
+    scope: usize,
     live: Vec<Cursor<'t>>,
     /// Those whose call failed, by its node.
     fallen: Vec<(usize, Vec<Cursor<'t>>)>,
@@ -58,7 +63,27 @@ impl<'t> Growth<'t> {
         self.fallen.extend((!fallen.is_empty()).then_some((self.nodes.len(), fallen)));
         self.live = live;
         let (tool, args) = (guess.tool.clone(), guess.args.clone());
-        self.nodes.push(Node::Step(Step { tool, args, on_failure: OnFailure::Stop }));
+        let is_page = |it: &Cursor| {
+            it.last().is_some_and(|it| it.kind == Kind::Read)
+                && it.results.last().is_some_and(|it| it.status().is_some())
+        };
+        let statuses = (!self.live.is_empty() && self.live.iter().all(is_page)).then(BTreeSet::new);
+        self.nodes.push(Node::Step(Step { tool, args, on_failure: OnFailure::Stop, statuses }));
+    }
+
+    /// An occurrence that was given up as an exception may be one that stopped at its status, so it does not count.
+    fn note_statuses(&mut self) {
+        let kept = Vec::from_iter(
+            self.live.iter().chain(&self.done).chain(self.fallen.iter().flat_map(|(_, it)| it)),
+        );
+        let steps =
+            self.nodes.iter_mut().filter_map(|it| if let Node::Step(step) = it { Some(step) } else { None });
+        for (level, step) in (self.scope..).zip(steps) {
+            if let Some(statuses) = &mut step.statuses {
+                let seen = kept.iter().filter_map(|it| it.results.get(level)?.status());
+                statuses.extend(seen.filter(|status| !(200..300).contains(status)));
+            }
+        }
     }
 
     /// If those whose last call failed made this call all the same, they rejoin the others.
@@ -94,7 +119,8 @@ impl Learner {
     }
 
     pub fn block<'t>(&mut self, live: Vec<Cursor<'t>>, nesting: Nesting) -> Growth<'t> {
-        self.grow(Growth { live, ..Growth::default() }, nesting)
+        let scope = live.first().map_or(0, |it| it.results.len());
+        self.grow(Growth { live, scope, ..Growth::default() }, nesting)
     }
 
     fn grow<'t>(&mut self, mut growth: Growth<'t>, nesting: Nesting) -> Growth<'t> {
@@ -127,6 +153,7 @@ impl Learner {
             let moved = growth.live.iter().filter_map(|it| guess.past(it)).collect();
             growth.take(&guess, moved);
         }
+        growth.note_statuses();
         self.mend(&mut growth, nesting);
         growth.done.append(&mut growth.live);
         growth

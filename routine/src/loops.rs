@@ -19,7 +19,7 @@ const LONGEST_ROUND: usize = 24;
 /// The cursor with each item of the list in scope.
 fn items<'t>(cursor: &Cursor<'t>, list: &Source) -> Vec<Cursor<'t>> {
     let items = cursor.get(list).as_array().into_iter().flatten();
-    items.map(|item| cursor.with(Leaves::of(item))).collect()
+    items.map(|item| cursor.with(Leaves::of_item(item))).collect()
 }
 
 /// The item of which the next calls say the most that is not true of all.

@@ -10,7 +10,7 @@ const LONGEST: usize = 20;
 /// What JavaScript, or a generated script, has another use for.
 const TAKEN: &str = "after arguments await break call case catch class const continue debugger default delete do else enum \
     eval export extends failure false finally for function if implements import in input instanceof interface item let \
-    lines need new null only package phrase private protected public return run static super switch this throw true try \
+    lines need new null only package phrase present private protected public quoted return run static super switch this throw true try \
     typeof undefined unfinished var void while with word yield";
 
 /// The name, or the like of it that is not yet in use.
@@ -68,7 +68,7 @@ pub fn of_input(input: usize, steps: &[&Step], request: &str, example: &str) -> 
             Template::Copy(source) | Template::Number(source) if source == input => Some(key.into()),
             Template::Text(parts) if !whole => {
                 let at =
-                    parts.iter().position(|it| matches!(it, Part::Hole { source, .. } if source == input))?;
+                    parts.iter().position(|it| matches!(it, Part::Hole(hole) if hole.source == *input))?;
                 let before = parts[..at]
                     .last()
                     .and_then(|it| if let Part::Literal(text) = it { Some(text) } else { None });

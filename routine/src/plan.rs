@@ -1,5 +1,7 @@
 //! A routine as it is learnt, before it is written down.
 
+use std::collections::BTreeSet;
+
 use crate::condition::Condition;
 use crate::source::Source;
 use crate::template::Template;
@@ -19,6 +21,8 @@ pub struct Step {
     pub tool: String,
     pub args: Template,
     pub on_failure: OnFailure,
+    /// A read gives a page even for a 404. For such a one, the statuses beside 2xx that the plan accounts for.
+    pub statuses: Option<BTreeSet<u64>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

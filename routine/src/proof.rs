@@ -7,9 +7,11 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::code::UNFINISHED;
 use crate::engine::{Answer, Ending, Script};
+use crate::helpers::UNSEEN;
 use crate::template::{Bindings, Template};
-use crate::text::is_known;
+use crate::text::{is_known, is_same};
 use crate::trace::{Call, Kind, Trace};
 
 /// How to tell that the agent has set out on a routine's work by itself, and with which inputs.
@@ -44,6 +46,10 @@ pub struct Trial {
     /// The places of the agent's calls that the script made too.
     pub calls: Vec<usize>,
     pub verdict: Verdict,
+    /// The script came to a choice in which no arm applied.
+    pub is_unfinished: bool,
+    /// The script stopped at a failure or at such a choice, and the agent went on to another effect.
+    pub is_continued: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -80,14 +86,10 @@ impl Signature {
         let (mut trials, mut from) = (Vec::new(), 0);
         for start in 0..trace.calls.len() {
             if let Some((inputs, is_fair)) = (start >= from).then(|| self.inputs_at(trace, start)).flatten() {
-                let Trial { input, calls, verdict, .. } = self.trial(script, trace, start, inputs);
-                from = calls.last().map_or(start, |last| last + 1);
-                trials.push(Trial {
-                    trace: position,
-                    input,
-                    calls,
-                    verdict: if is_fair { verdict } else { Verdict::Differs },
-                });
+                let trial = self.trial(script, trace, start, inputs);
+                from = trial.calls.last().map_or(start, |last| last + 1);
+                let verdict = if is_fair { trial.verdict } else { Verdict::Differs };
+                trials.push(Trial { trace: position, verdict, ..trial });
             }
         }
         trials
@@ -140,34 +142,39 @@ impl Signature {
         let (making, recorded) = (made.clone(), trace.clone());
         let ending = script.run(&input, move |tool, args| {
             let mut ahead = recorded.ahead(next(&making.borrow()), recorded.calls.len());
-            let at =
-                ahead.find(|at| recorded.calls[*at].tool == tool && recorded.calls[*at].args == *args)?;
+            let at = ahead
+                .find(|at| recorded.calls[*at].tool == tool && is_same(&recorded.calls[*at].args, args))?;
             making.borrow_mut().push(at);
             let Call { result, failed, .. } = &recorded.calls[at];
             Some(Answer { result: result.clone(), error: failed.then(|| FAILURE.into()) })
         });
         let calls = made.take();
+        let is_another =
+            |call: &Call| self.telling.first().is_some_and(|first| bind(first, call, &[]).is_some());
         let goes_on = |call: &Call| {
-            let is_another = self.telling.first().is_some_and(|first| bind(first, call, &[]).is_some());
             let is_optional = self.optional.iter().any(|step| bind(step, call, &inputs).is_some());
-            is_optional && (!is_another || call.kind != Kind::Read)
+            is_optional && (!is_another(call) || call.kind != Kind::Read)
         };
+        let is_unfinished = matches!(&ending, Ending::Returns(value) if value.get(UNFINISHED).is_some());
         let verdict = match ending {
             Ending::Returns(_)
                 if !trace.calls[trace.ahead(next(&calls), trace.calls.len())].iter().any(goes_on) =>
             {
                 Verdict::Same
             }
-            Ending::Fails(why) if why == FAILURE => Verdict::SameUntilFailure,
+            Ending::Fails(why) if why == FAILURE || why.starts_with(UNSEEN) => Verdict::SameUntilFailure,
             _ => Verdict::Differs,
         };
-        Trial { trace: 0, input, calls, verdict }
+        let mut later = trace.calls[next(&calls)..].iter().take_while(|call| !is_another(call));
+        let is_continued =
+            (is_unfinished || verdict == Verdict::SameUntilFailure) && later.any(|it| it.kind != Kind::Read);
+        Trial { trace: 0, input, calls, verdict, is_unfinished, is_continued }
     }
 }
 
 const FAILURE: &str = "the recorded call failed";
 
-fn bind((tool, args): &(String, Template), call: &Call, inputs: &[Value]) -> Option<Vec<Value>> {
+pub(crate) fn bind((tool, args): &(String, Template), call: &Call, inputs: &[Value]) -> Option<Vec<Value>> {
     let mut bindings = (call.tool == *tool).then(|| Bindings { inputs: inputs.to_vec(), results: None })?;
     args.matches(&call.args, &mut bindings).then_some(bindings.inputs)
 }

@@ -43,15 +43,16 @@ pub enum Source {
 pub struct Leaves(pub BTreeMap<Vec<Hop>, Value>);
 
 impl Leaves {
-    pub fn of(value: &Value) -> Self {
-        let mut leaves = Self::default();
-        leaves.add(&mut Vec::new(), value);
+    pub fn of_item(item: &Value) -> Self {
+        let mut leaves = Self([(Vec::new(), item.clone())].into());
+        leaves.add(&mut Vec::new(), item);
         leaves
     }
 
     /// Without the fields that only repeat an argument.
     pub fn of_result(call: &Call) -> Self {
-        let mut leaves = Self::of(&call.result);
+        let mut leaves = Self::default();
+        leaves.add(&mut Vec::new(), &call.result);
         for (key, arg) in call.args.as_object().into_iter().flatten() {
             if call.result.get(key) == Some(arg) {
                 leaves.0.retain(|path, _| !matches!(path.first(), Some(Hop::Field(field)) if field == key));
@@ -61,11 +62,17 @@ impl Leaves {
         leaves
     }
 
+    /// Its HTTP status, if it has one and is no failure.
+    pub fn status(&self) -> Option<u64> {
+        let field = |key: &str| self.0.get(&[Hop::Field(key.into())][..]);
+        field("status")?.as_u64().filter(|status| (100..600).contains(status) && field(FAILED).is_none())
+    }
+
     fn add(&mut self, path: &mut Vec<Hop>, value: &Value) {
         if path.len() > DEEPEST || self.0.len() >= MOST_LEAVES {
             return;
         }
-        if !value.is_object() {
+        if !value.is_object() || !path.is_empty() {
             self.0.insert(path.clone(), value.clone());
         }
         let is_cut_out =

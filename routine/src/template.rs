@@ -6,14 +6,19 @@ use std::rc::Rc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::hole::Hole;
 use crate::source::{Leaves, Source};
-use crate::text::shown;
+use crate::text::{is_same, reads_as};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Template {
     Constant(Value),
     Copy(Source),
+    /// A copy of what is sometimes null.
+    Nullable(Source),
+    /// This field of each item of a list.
+    Fields(Source, String),
     /// A text, read as a number.
     Number(Source),
     Text(Vec<Part>),
@@ -25,11 +30,7 @@ pub enum Template {
 #[serde(rename_all = "snake_case")]
 pub enum Part {
     Literal(String),
-    /// `is_word` if its value has always been one plain word.
-    Hole {
-        source: Source,
-        is_word: bool,
-    },
+    Hole(Hole),
 }
 
 /// The values that a template is read against.
@@ -63,13 +64,17 @@ impl Bindings<'_> {
 impl Template {
     pub fn matches(&self, value: &Value, bindings: &mut Bindings) -> bool {
         match (self, value) {
-            (Self::Constant(constant), _) => constant == value,
+            (Self::Constant(constant), _) => is_same(constant, value),
             (Self::Copy(source), _) => match bindings.get(source) {
-                Some(bound) => bound == value,
+                Some(bound) => !bound.is_null() && is_same(bound, value),
                 None => bindings.bind(source, value.clone()),
             },
+            (Self::Nullable(source), _) => bindings.get(source).is_none_or(|bound| is_same(bound, value)),
+            (Self::Fields(source, key), _) => {
+                bindings.get(source).is_none_or(|list| are_fields(list, key, value))
+            }
             (Self::Number(source), Value::Number(number)) => match bindings.get(source) {
-                Some(bound) => shown(bound) == shown(value),
+                Some(bound) => reads_as(bound, value),
                 None => bindings.bind(source, number.to_string().into()),
             },
             (Self::Text(parts), Value::String(text)) => match_text(parts, text, bindings).is_some(),
@@ -90,10 +95,12 @@ impl Template {
     pub fn sources(&self) -> Vec<&Source> {
         match self {
             Self::Constant(_) => Vec::new(),
-            Self::Copy(source) | Self::Number(source) => vec![source],
+            Self::Copy(source) | Self::Nullable(source) | Self::Fields(source, _) | Self::Number(source) => {
+                vec![source]
+            }
             Self::Text(parts) => parts
                 .iter()
-                .filter_map(|part| if let Part::Hole { source, .. } = part { Some(source) } else { None })
+                .filter_map(|part| if let Part::Hole(hole) = part { Some(&hole.source) } else { None })
                 .collect(),
             Self::List(items) => items.iter().flat_map(Self::sources).collect(),
             Self::Object(fields) => fields.values().flat_map(Self::sources).collect(),
@@ -124,29 +131,40 @@ impl Template {
     }
 }
 
+/// Whether the value is the list of this field of each item.
+pub fn are_fields(list: &Value, key: &str, value: &Value) -> bool {
+    let is_field = |(item, field): (&Value, &Value)| item.get(key).is_some_and(|it| is_same(it, field));
+    let lists = list.as_array().zip(value.as_array());
+    lists.is_some_and(|(items, fields)| items.len() == fields.len() && items.iter().zip(fields).all(is_field))
+}
+
 /// An open hole ends where what follows it first appears.
 fn match_text(parts: &[Part], mut text: &str, bindings: &mut Bindings) -> Option<()> {
     for (at, part) in parts.iter().enumerate() {
-        let source = match part {
+        let hole = match part {
             Part::Literal(literal) => {
                 text = text.strip_prefix(literal.as_str())?;
                 continue;
             }
-            Part::Hole { source, .. } => source,
+            Part::Hole(hole) => hole,
         };
-        if let Some(bound) = bindings.get(source) {
-            text = text.strip_prefix(&*shown(bound)?)?;
+        if let Some(bound) = bindings.get(&hole.source) {
+            text = text.strip_prefix(&hole.fill(bound)?)?;
             continue;
         }
         let following = Vec::from_iter(parts[at + 1..].iter().map_while(|part| match part {
-            Part::Literal(literal) => Some(literal.into()),
-            Part::Hole { source, .. } => shown(bindings.get(source)?),
+            Part::Literal(literal) => Some(literal.clone()),
+            Part::Hole(hole) => hole.fill(bindings.get(&hole.source)?),
         }));
-        let end = match at + 1 + following.len() == parts.len() {
-            true => text.strip_suffix(&following.concat())?.len(),
-            false => text.match_indices(&following.concat()).map(|(end, _)| end).find(|end| *end > 0)?,
+        let read = |end: usize| match hole.source {
+            Source::Input(_) => Some((end, hole.form.read(&text[..end]).filter(|_| end > 0)?)),
+            Source::Within(..) => (end > 0 || hole.joined.is_some()).then_some((end, Value::Null)),
         };
-        (end > 0).then(|| bindings.bind(source, text[..end].into()))?;
+        let (end, value) = match at + 1 + following.len() == parts.len() {
+            true => read(text.strip_suffix(&following.concat())?.len())?,
+            false => text.match_indices(&following.concat()).find_map(|(end, _)| read(end))?,
+        };
+        bindings.bind(&hole.source, value);
         text = &text[end..];
     }
     text.is_empty().then_some(())

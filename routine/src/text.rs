@@ -9,9 +9,30 @@ use serde_json::Value;
 pub fn shown(value: &Value) -> Option<Cow<'_, str>> {
     match value {
         Value::String(text) => Some(text.into()),
+        Value::Number(number) if number.is_f64() => Some(number.as_f64()?.to_string().into()),
         Value::Number(_) | Value::Bool(_) => Some(value.to_string().into()),
         _ => None,
     }
+}
+
+/// Whether they are equal to a script, for which 52 and 52.0 are one number.
+pub fn is_same(a: &Value, b: &Value) -> bool {
+    match (a, b) {
+        (Value::Number(x), Value::Number(y)) => x == y || x.is_f64() != y.is_f64() && shown(a) == shown(b),
+        (Value::Array(a), Value::Array(b)) => {
+            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| is_same(a, b))
+        }
+        (Value::Object(a), Value::Object(b)) => {
+            a.len() == b.len() && a.iter().all(|(key, a)| b.get(key).is_some_and(|b| is_same(a, b)))
+        }
+        _ => a == b,
+    }
+}
+
+/// Whether the first, read as a number, is the second.
+pub fn reads_as(text: &Value, number: &Value) -> bool {
+    let read = shown(text).and_then(|text| text.parse::<serde_json::Number>().ok());
+    read.is_some_and(|read| is_same(&read.into(), number))
 }
 
 /// Appends each text and number in the value, on a line of its own.
@@ -72,7 +93,7 @@ pub fn words(text: &str) -> BTreeSet<&str> {
     words.filter(|word| word.len() > 1 && word.chars().all(char::is_alphabetic)).collect()
 }
 
-/// Whether a shell and a URL both take it for one plain word. `code::WORD` says the same in JavaScript.
+/// Whether a shell and a URL both take it for one plain word. `helpers::WORD` says the same in JavaScript.
 pub fn is_word(text: &str) -> bool {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "_@%+=:,./-".contains(c);
     !text.is_empty() && !text.starts_with('-') && !text.contains("..") && text.chars().all(is_plain)

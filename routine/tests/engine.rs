@@ -81,5 +81,36 @@ fn mistakes_name_their_line_and_a_guard_comes_before_any_call() {
     let guarded = |guard: &str| Script { guards: vec![guard.into()], ..script("call('a')") };
     assert!(guarded("input.n >").check().unwrap_err().1.contains("not a JavaScript expression"));
     let ending = guarded("input.n > 1").replay(&json!({ "n": 1 }), vec![]);
-    assert_eq!(ending, Ending::Fails("the guard input.n > 1 does not hold".into()));
+    assert_eq!(ending, Ending::Declines("the guard input.n > 1 does not hold".into()));
+    assert!(matches!(guarded("input.a.b").replay(&json!({}), vec![]), Ending::Declines(_)));
+}
+
+#[test]
+fn a_large_integer_keeps_its_digits_or_fails_the_call() {
+    let id = 1_234_567_890_514_163_275_u64;
+    let body = "const page = call('a'); const { id } = JSON.parse(page.body);
+                return [input.id, page.id, id, `/${id}`, JSON.stringify({ id }), 0.12345678901234567]";
+    let page = answer(json!({ "id": id, "body": json!({ "id": id }).to_string() }));
+    assert_eq!(
+        script(body).replay(&json!({ "id": id }), vec![page]),
+        Ending::Returns(json!([
+            id,
+            id,
+            id,
+            format!("/{id}"),
+            format!(r#"{{"id":{id}}}"#),
+            0.12345678901234566
+        ]))
+    );
+    assert!(failure("call('a', { id: Number('1234567890514163275') })").contains("beyond 2^53"));
+    assert!(failure("return 2n ** 64n").contains("does not fit in 64 bits"));
+}
+
+#[test]
+fn console_does_nothing() {
+    let script = Script {
+        code: "console.log(1); function run() { console.error(2); return 3 }".into(),
+        guards: vec![],
+    };
+    assert_eq!((script.check(), script.replay(&json!({}), vec![])), (Ok(()), Ending::Returns(json!(3))));
 }

@@ -2,3 +2,4 @@ mod engine;
 mod generated;
 mod learning;
 mod mining;
+mod pages;

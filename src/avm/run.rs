@@ -12,16 +12,15 @@ use steward_routine::{Answer, Ending};
 use super::Work;
 use crate::domain::action::{Action, ActionState, Origin, Progress, Purpose};
 use crate::domain::history::{Entry, Submitted, ToolCall};
-use crate::domain::pattern::in_scope;
 use crate::domain::routine::{Routine, Run, words};
 use crate::domain::text::cut;
-use crate::tools::routines::conforms;
+use crate::memory::learnt_in;
 
 /// How a run ends.
 enum End {
     Returns(Value),
     Fails(String),
-    /// The gate or a person has said no, which is not the routine's fault.
+    /// The gate, a person or a guard has said no, which is not the routine's fault.
     Refused(String),
 }
 
@@ -53,6 +52,7 @@ impl Work<'_> {
         action: &mut Action,
         routine: &Routine,
     ) -> Result<Option<(End, Vec<Action>)>> {
+        action.audience = action.audience.narrowed(&learnt_in(&self.task.place, &routine.audience));
         let known = self.tx.actions(&run.calls).await?;
         let mut made =
             Vec::from_iter(run.calls.iter().filter_map(|id| known.iter().find(|it| it.id == *id).cloned()));
@@ -80,29 +80,27 @@ impl Work<'_> {
             });
             let (script, input, answers) = (routine.script(), action.call.args.clone(), answers.collect());
             let cleaner = self.ledger.tools.cleaner();
-            let end = match tokio::task::spawn_blocking(move || script.replay(&input, answers)).await? {
-                Ending::Calls { tool, args } => {
-                    let call = ToolCall { id: String::new(), name: tool, args: cleaner.value(args) };
-                    match self.make(call, action, routine).await? {
-                        Ok(call) => {
-                            run.calls.push(call.id);
-                            self.tx.save_run(run).await?;
-                            made.push(call);
-                            continue;
+            let end =
+                match tokio::task::spawn_blocking(move || script.replay_apart(&input, answers)).await?? {
+                    Ending::Calls { tool, args } => {
+                        let call = ToolCall { id: String::new(), name: tool, args: cleaner.value(args) };
+                        match self.make(call, action, routine).await? {
+                            Ok(call) => {
+                                run.calls.push(call.id);
+                                self.tx.save_run(run).await?;
+                                made.push(call);
+                                continue;
+                            }
+                            Err(why) => End::Fails(why),
                         }
+                    }
+                    Ending::Returns(value) => match routine.head.may_return(&value) {
+                        Ok(()) => End::Returns(cleaner.value(value)),
                         Err(why) => End::Fails(why),
-                    }
-                }
-                Ending::Returns(value) => {
-                    match routine.head.output.as_ref().map(|schema| conforms(schema, &value)) {
-                        Some(Err(why)) => {
-                            End::Fails(format!("its result is not what its `output` promises: {why}"))
-                        }
-                        _ => End::Returns(cleaner.value(value)),
-                    }
-                }
-                Ending::Fails(why) => End::Fails(why),
-            };
+                    },
+                    Ending::Fails(why) => End::Fails(why),
+                    Ending::Declines(why) => End::Refused(why),
+                };
             return Ok(Some((end, made)));
         }
     }
@@ -115,17 +113,11 @@ impl Work<'_> {
         routine: &Routine,
     ) -> Result<Result<Action, String>> {
         let proposal = match self.ledger.tools.propose(&self.agent.name, &call, &[]) {
-            Ok(proposal) if routine.head.tools.contains(&proposal.tool) => proposal,
-            Ok(proposal) => {
-                return Ok(Err(format!("it calls {}, which is not among its `tools`", proposal.tool)));
-            }
+            Ok(proposal) => proposal,
             Err(why) => return Ok(Err(format!("its call of {} was not made: {why}", cut(&call.name, 100)))),
         };
-        if let Some(outside) = proposal.resources.iter().find(|it| !in_scope(&routine.head.scope, it)) {
-            return Ok(Err(format!(
-                "it would call {} on {outside}, which is outside its scope",
-                proposal.tool
-            )));
+        if let Err(why) = routine.head.may_call(&proposal.tool, &proposal.resources) {
+            return Ok(Err(why));
         }
         self.steer().await?;
         if run.origin.purpose == Some(Purpose::Check) {
@@ -169,9 +161,13 @@ impl Work<'_> {
         end: End,
         made: &[Action],
     ) -> Result<()> {
-        run.went_well = match end {
+        let state = if matches!(end, End::Returns(_)) { ActionState::Succeeded } else { ActionState::Failed };
+        run.went_well = match &end {
+            // A pre-check that fails wakes its agent, and one that is withdrawn would do so for ever.
+            _ if action.origin.purpose.is_some() => None,
             End::Refused(_) => None,
-            _ => Some(matches!(end, End::Returns(_))),
+            End::Fails(_) => Some(false),
+            End::Returns(value) => Some(!routine.is_unfinished(value)),
         };
         let (note, result) = match end {
             End::Returns(value) => (words::finished(made), value),
@@ -189,7 +185,7 @@ impl Work<'_> {
             run.saved_usd = f64::from(run.saved_calls) * self.cost_of_a_step();
         }
         action.result = Some(result);
-        self.ledger.end_run(&mut self.tx, &mut action, &run, routine, note).await
+        self.ledger.end_run(&mut self.tx, &mut action, state, note, &run, routine).await
     }
 
     /// Prompts only grow, so no step that was saved would have cost less than the last one.

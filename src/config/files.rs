@@ -22,6 +22,8 @@ pub struct Files {
     /// Every file, readable or not.
     pub paths: BTreeMap<String, PathBuf>,
     pub mistakes: Vec<Mistake>,
+    /// Scripts among the routines that are not read, for how their names end.
+    pub strays: Vec<PathBuf>,
 }
 
 impl Files {
@@ -50,6 +52,8 @@ impl Files {
     fn add_routine(&mut self, path: &Path) {
         let file_name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
         let Some(name) = file_name.strip_suffix(".js").filter(|name| !name.starts_with(['#', '~'])) else {
+            let is_script = [".mjs", ".cjs", ".ts", ".js.txt"].iter().any(|it| file_name.ends_with(it));
+            self.strays.extend(is_script.then(|| path.into()));
             return;
         };
         let key = format!("{}{name}", routine::FOLDER);

@@ -3,16 +3,17 @@
 use std::collections::BTreeMap;
 use std::num::NonZeroU8;
 
-use chrono::TimeDelta;
+use chrono::{TimeDelta, Utc};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
+use serde_json::Value;
 use steward_api::Risk;
-use steward_routine::Thresholds;
+use steward_routine::{Answer, Ending, Script, Thresholds};
 
 use super::{Files, Surroundings};
 use crate::domain::event::CHANNELS;
 use crate::domain::mistake::{Mistake, unknown};
-use crate::domain::routine::{self, Head};
+use crate::domain::routine::{self, Head, conforms};
 use crate::domain::team::Team;
 use crate::domain::units::Span;
 use crate::domain::written;
@@ -96,6 +97,8 @@ pub(super) fn check(
     warnings: &mut Vec<Mistake>,
 ) -> BTreeMap<String, Head> {
     let mut heads = BTreeMap::new();
+    let unread = "this is not read; a routine is JavaScript in a file whose name ends in `.js`";
+    warnings.extend(files.strays.iter().map(|path| Mistake::new(path.display(), 1, unread)));
     for (key, source) in &files.sources {
         let Some(name) = key.strip_prefix(routine::FOLDER) else { continue };
         let file = files.paths[key].display().to_string();
@@ -106,6 +109,10 @@ pub(super) fn check(
         for why in head.agents.iter().filter_map(|agent| team.agent_named(agent).err()) {
             // An agent's file may be removed without its routines.
             warnings.push(Mistake::new(&file, outline.line("agents"), why));
+        }
+        if let Some(day) = head.expires.filter(|day| *day <= Utc::now().date_naive()) {
+            let why = format!("it expired on {day}, so no agent is offered it");
+            warnings.push(Mistake::new(&file, outline.line("expires"), why));
         }
         for tool in &head.tools {
             let (family, line) = (tool.split('.').next().unwrap_or_default(), outline.line("tools"));
@@ -133,14 +140,17 @@ pub(super) fn check(
             );
         }
         let script = head.script(&code);
-        match script.check() {
+        match script.check_apart().unwrap_or_else(|error| Err((Some(1), error.to_string()))) {
             Err((line, why)) => fail(line.unwrap_or_else(|| outline.line("guards")), why),
             Ok(()) => {
+                let replay = |input: &Value, answers| {
+                    as_in_a_run(&head, &script, input, answers, around).unwrap_or_else(Ending::Fails)
+                };
                 for (at, test) in head.tests.iter().enumerate() {
                     let unlisted = test.calls.iter().find(|call| !head.tools.contains(&call.tool));
                     let listed = unlisted
                         .map_or(Ok(()), |call| Err(format!("`{}` is not among its `tools`", call.tool)));
-                    if let Err(why) = listed.and_then(|()| test.run(&script)) {
+                    if let Err(why) = listed.and_then(|()| test.run(replay)) {
                         fail(outline.item_line("tests", at), format!("this test fails: {why}"));
                     }
                 }
@@ -149,6 +159,28 @@ pub(super) fn check(
         heads.insert(name.to_owned(), head);
     }
     heads
+}
+
+/// Replays a script, and fails wherever a run would for its schemas, its scope, or a call that its tool refuses.
+fn as_in_a_run(
+    head: &Head,
+    script: &Script,
+    input: &Value,
+    answers: Vec<Answer>,
+    around: &Surroundings,
+) -> Result<Ending, String> {
+    head.takes(input)?;
+    let ending = script.replay_apart(input, answers).map_err(|error| error.to_string())?;
+    match &ending {
+        Ending::Calls { tool, args } => {
+            let invalid = |why: String| format!("its call of {tool} has invalid arguments: {why}");
+            around.specs.get(tool).map_or(Ok(()), |spec| conforms(&spec.schema, args)).map_err(invalid)?;
+            head.may_call(tool, &[])?;
+        }
+        Ending::Returns(value) => head.may_return(value)?,
+        Ending::Fails(_) | Ending::Declines(_) => {}
+    }
+    Ok(ending)
 }
 
 pub(super) fn can_precheck(head: &Head, agent: &str, around: &Surroundings) -> Result<(), String> {

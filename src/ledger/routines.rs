@@ -234,17 +234,19 @@ impl Ledger {
         &self,
         tx: &mut Tx,
         action: &mut Action,
+        state: ActionState,
+        note: String,
         run: &Run,
         routine: &Routine,
-        note: String,
     ) -> Result<()> {
         tx.save_run(run).await?;
-        let state = if run.went_well == Some(true) { ActionState::Succeeded } else { ActionState::Failed };
         self.settle(tx, action, state, Some(note)).await?;
-        let window = usize::from(self.routines.window.get());
+        // The more seldom the work went all the way by hand, the more runs it takes to tell a fall from chance.
+        let rate = routine.evidence.success_rate();
+        let window = (f64::from(self.routines.window.get()) / rate).round() as usize;
         let latest = tx.latest_runs(routine.id, window).await?;
         let (runs, successes) = (latest.len(), latest.iter().filter(|went_well| **went_well).count());
-        let floor = self.routines.success * routine.evidence.success_rate();
+        let floor = self.routines.success * rate;
         if run.went_well == Some(false) && 2 * runs >= window && (successes as f64) < floor * runs as f64 {
             self.withdraw_aloud(tx, routine.id, &format!("{successes} of its last {runs} runs went well"))
                 .await?;

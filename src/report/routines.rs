@@ -15,10 +15,10 @@ pub async fn routines(tx: &mut Tx, viewer: &Viewer) -> Result<Done> {
     }
     let (mut lines, mut data) = (Vec::new(), Vec::new());
     for routine in tx.latest_routines().await? {
-        // What was found may hold private words, until its agent's manager has read and adopted it.
+        // What was found may hold anybody's words, until its agent's manager has read and adopted it.
         let manages =
             |agent: &String| viewer.is_alone() && tx.team.manages(&viewer.actor, agent) && !viewer.is_agent;
-        if !(routine.state == State::Active
+        if !(routine.state == State::Active && routine.audience.includes(&viewer.audience)
             || viewer.is_at_terminal()
             || routine.agent.as_ref().is_none_or(manages))
         {
@@ -46,11 +46,12 @@ pub async fn routines(tx: &mut Tx, viewer: &Viewer) -> Result<Done> {
             .filter(|it| !it.is_empty())
             .unwrap_or_else(|| "every agent".into());
         lines.push(format!(
-            "{} v{}, for {agents}, {state}: {} calls, {} failures, saved {} model calls and ${:.2}. {}",
+            "{} v{}, for {agents}, {state}: {} calls, {} failures{}, saved {} model calls and ${:.2}. {}",
             code(&routine.name),
             routine.version,
             record.calls,
             record.failures,
+            if record.unfinished > 0 { format!(", {} unfinished", record.unfinished) } else { String::new() },
             record.saved_calls,
             record.saved_usd,
             code(&brief(&routine.head.description)),
@@ -73,11 +74,13 @@ fn described(routine: &Routine, record: &Record, approval: Value) -> Value {
         "description": head.description,
         "calls": record.calls,
         "failures": record.failures,
+        "unfinished": record.unfinished,
         "saved_model_calls": record.saved_calls,
         "saved_usd": record.saved_usd,
         "approval": approval,
         "artifact": routine.artifact,
         "evidence": routine.agent.as_ref().map(|_| &routine.evidence),
+        "audience": routine.audience,
         "sources": head.sources,
         "tools": head.tools,
         "scope": head.scope,

@@ -105,7 +105,7 @@ impl Tx {
         self.glance = None;
         sqlx::query(
             "update routine set state = $2, reason = $3, schemas = $4, signature = $5, evidence = $6, artifact = $7,
-                 request = $8, mark = $9
+                 request = $8, mark = $9, audience = $10, stranger = $11
              where id = $1",
         )
         .bind(routine.id)
@@ -117,6 +117,8 @@ impl Tx {
         .bind(routine.artifact)
         .bind(routine.request)
         .bind(routine.mark)
+        .bind(Json(&routine.audience))
+        .bind(&routine.stranger)
         .execute(self.db())
         .await?;
         Ok(())
@@ -164,6 +166,7 @@ impl Tx {
 
     pub async fn record_of(&mut self, name: &str) -> Result<Record> {
         let sql = "select count(*) as calls, count(*) filter (where action.state = 'failed') as failures,
+                          count(*) filter (where action.state = 'succeeded' and not went_well) as unfinished,
                           coalesce(sum(saved_calls), 0) as saved_calls, coalesce(sum(saved_usd), 0) as saved_usd
                    from routine join run on run.routine = routine.id join action on action.id = run.action where name = $1";
         Ok(sqlx::query_as(sql).bind(name).fetch_one(self.db()).await?)

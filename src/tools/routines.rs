@@ -12,7 +12,7 @@ use crate::domain::history::Offer;
 use crate::domain::routine::Routine;
 use crate::domain::task::Task;
 use crate::domain::team::Team;
-use crate::domain::text::{brief, code};
+use crate::domain::text::code;
 
 impl Toolbox {
     /// One that names the agent is offered whatever its grants, and stops where they do. Any other is offered to
@@ -59,7 +59,7 @@ impl Toolbox {
 
 /// A call of a routine does nothing itself, so it is a read. Each call that its script makes has its own risk.
 pub fn propose(agent: &str, routine: &Routine, args: &Value) -> Result<Proposal, String> {
-    conforms(&routine.head.input_schema(), args).map_err(|why| format!("invalid arguments: {why}"))?;
+    routine.head.takes(args)?;
     Ok(Proposal {
         actor: agent.into(),
         tool: routine.tool(),
@@ -67,15 +67,6 @@ pub fn propose(agent: &str, routine: &Routine, args: &Value) -> Result<Proposal,
         risk: Risk::Read,
         resources: Vec::new(),
     })
-}
-
-pub fn conforms(schema: &Value, value: &Value) -> Result<(), String> {
-    let validator = jsonschema::validator_for(schema).map_err(|error| error.to_string())?;
-    let errors = validator
-        .iter_errors(value)
-        .take(5)
-        .map(|error| brief(&format!("{} {error}", error.instance_path())));
-    Some(Vec::from_iter(errors).join("; ")).filter(|errors| !errors.is_empty()).map_or(Ok(()), Err)
 }
 
 fn bare(schema: Value) -> Value {

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use serde_json::Value;
+use steward_api::Audience;
 use steward_routine::{Found, Signature, Trial, Verdict};
 
 use super::Upkeep;
@@ -28,15 +29,24 @@ pub struct Candidate {
     code: String,
     signature: Signature,
     evidence: Evidence,
+    /// Of its code. Its tests hold results too, and have that of the source.
+    audience: Audience,
     source: Provenance,
 }
 
 pub fn tally<'a>(trials: impl Iterator<Item = &'a Trial>) -> Tally {
-    trials.fold(Tally::default(), |Tally { same, failing, different }, trial| Tally {
-        same: same + usize::from(trial.is_evidence()),
-        failing: failing + usize::from(trial.is_evidence() && trial.verdict == Verdict::SameUntilFailure),
-        different: different + usize::from(trial.verdict == Verdict::Differs),
-    })
+    let mut tally = Tally::default();
+    for trial in trials {
+        *match trial.verdict {
+            Verdict::Differs => &mut tally.different,
+            Verdict::SameUntilFailure => &mut tally.failing,
+            Verdict::Same if trial.is_unfinished => &mut tally.unfinished,
+            Verdict::Same => &mut tally.finished,
+        } += 1;
+        tally.same += usize::from(trial.is_evidence());
+        tally.continued += usize::from(trial.is_continued && trial.verdict != Verdict::Differs);
+    }
+    tally
 }
 
 impl Candidate {
@@ -81,11 +91,35 @@ impl Candidate {
             output: Some(found.output.clone()),
             guards: found.script.guards.clone(),
             sources: tasks.iter().rev().take(MOST_SOURCES).rev().map(ToString::to_string).collect(),
-            tests: tests.filter(|test| test.run(&found.script).is_ok()).collect(),
+            tests: tests
+                .filter(|test| test.run(|input, answers| found.script.replay(input, answers)).is_ok())
+                .collect(),
             ..Head::default()
         };
-        Self { name: found.name, head, code: found.script.code, signature: found.signature, evidence, source }
+        let calls =
+            Vec::from_iter(found.derived.iter().chain(&found.held_out).flat_map(|it| traces.calls(it)));
+        let audience = found.witnesses(&calls).iter().fold(Audience::Public, |audience, calls| {
+            let heard = Vec::from_iter(calls.iter().map(|call| traces.heard_by(call)));
+            audience.narrowed(&shared_by(&heard).unwrap_or_else(|| source.audience.clone()))
+        });
+        Self {
+            name: found.name,
+            head,
+            code: found.script.code,
+            signature: found.signature,
+            evidence,
+            audience,
+            source,
+        }
     }
+}
+
+/// Who may see words that were the same in work for each of these audiences. Words that were used alike for
+/// different people are none of theirs: they are the team's, or anybody's if those people were outside it.
+fn shared_by(audiences: &[&Audience]) -> Option<Audience> {
+    audiences.first()?;
+    let mut choices = audiences.iter().copied().chain([&Audience::Team, &Audience::Public]);
+    choices.find(|wide| audiences.iter().all(|it| wide.includes(it))).cloned()
 }
 
 /// An occurrence, with no more of each result than the script names.
@@ -164,7 +198,7 @@ impl Upkeep {
         mark: ActionId,
         latest: &[Routine],
     ) -> Result<Routine> {
-        let Candidate { name, head, code, signature, evidence, source } = candidate;
+        let Candidate { name, head, code, signature, evidence, audience, source } = candidate;
         let is_taken = |name: &String| {
             latest.iter().any(|it| {
                 it.name == *name && (it.state != State::Withdrawn || it.agent.as_deref() != Some(agent))
@@ -179,6 +213,8 @@ impl Upkeep {
             state: State::Candidate,
             signature: Some(signature),
             evidence,
+            audience,
+            stranger: source.stranger.clone(),
             mark,
             expires_at: Some(expires_at),
             ..Routine::new(&name, head, code, tx.now)
@@ -190,5 +226,20 @@ impl Upkeep {
         routine.artifact = Some(kept.id);
         tracing::info!(agent, routine = name, "found a routine");
         tx.save_routine(&routine).await.map(|()| routine)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_constant_is_for_the_widest_audience_that_it_was_used_for() {
+        let only = |name: &str| Audience::Only([name.to_owned()].into());
+        let (dana, lee, customer) = (only("dana"), only("lee"), only("email:a@shop.example"));
+        assert_eq!(shared_by(&[&dana, &dana]), Some(dana.clone()));
+        assert_eq!(shared_by(&[&dana, &Audience::Public]), Some(Audience::Public));
+        assert_eq!(shared_by(&[&dana, &lee]), Some(Audience::Team));
+        assert_eq!(shared_by(&[&customer, &only("email:b@shop.example")]), Some(Audience::Public));
     }
 }

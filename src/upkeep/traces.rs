@@ -33,6 +33,8 @@ pub struct Traces {
 pub struct Facts {
     pub task: TaskId,
     pub resources: Vec<String>,
+    /// Who may see its arguments.
+    pub heard: Audience,
     /// Who may see its arguments and its result, and the first stranger who is behind either.
     pub audience: Audience,
     pub stranger: Option<String>,
@@ -84,7 +86,8 @@ impl Traces {
                     action.origin.tainted_by.or(action.stranger),
                 );
                 let resources = if tool == REPLY { Vec::new() } else { action.call.resources };
-                self.facts.insert(id, Facts { task: moment.task, resources, audience, stranger });
+                let heard = heard_in(&action.origin.place, &action.origin.heard);
+                self.facts.insert(id, Facts { task: moment.task, resources, heard, audience, stranger });
                 let (args, result) = (call.args.clone(), action.result.unwrap_or_default());
                 calls.push(Call { id, tool, args, result, failed, kind, turn: *turn });
             }
@@ -98,6 +101,10 @@ impl Traces {
 
     pub fn facts<'a>(&'a self, trial: &'a Trial) -> impl Iterator<Item = &'a Facts> {
         self.calls(trial).map(|call| &self.facts[&call.id])
+    }
+
+    pub fn heard_by(&self, call: &Call) -> &Audience {
+        &self.facts[&call.id].heard
     }
 
     /// What each model turn of the occurrence cost.

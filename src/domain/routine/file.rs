@@ -1,24 +1,31 @@
 //! A routine as a file: JavaScript, with its settings as YAML in the comment that it starts with.
 
 use std::num::NonZeroU16;
+use std::sync::LazyLock;
 
 use chrono::NaiveDate;
+use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use steward_api::one_or_many;
-use steward_routine::{Answer, Ending, Script};
+use steward_routine::Script;
 
 use crate::domain::definition::front_matter;
 use crate::domain::mistake::Mistake;
 use crate::domain::outline::Outline;
 use crate::domain::pattern::Pattern;
-use crate::domain::text::{brief, revealed};
+use crate::domain::text::revealed;
 use crate::domain::written;
 
 /// How the name of a routine's file starts within a set of definitions.
 pub const FOLDER: &str = "routines/";
 const OPENING: &str = "/*---";
 const CLOSING: &str = "---*/";
+/// A script is no module, but editors and linters like `run` to be exported.
+static EXPORT: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?m)^export (?:default )?((?:async )?function run\b|const run\b)")
+        .expect("the pattern is valid")
+});
 const LONGEST_NAME: usize = 48;
 const LONGEST_DESCRIPTION: usize = 1024;
 
@@ -88,32 +95,6 @@ impl Head {
     }
 }
 
-impl Test {
-    pub fn run(&self, script: &Script) -> Result<(), String> {
-        let (input, mut answers) = (Value::from(self.input.clone()), Vec::new());
-        let told = |ending: Ending| match ending {
-            Ending::Calls { tool, args } => format!("calls {tool} with {}", brief(&args.to_string())),
-            Ending::Returns(value) => format!("returns {}", brief(&value.to_string())),
-            Ending::Fails(why) => format!("fails: {why}"),
-        };
-        for (number, call) in (1..).zip(&self.calls) {
-            match script.replay(&input, answers.clone()) {
-                Ending::Calls { tool, args }
-                    if tool == call.tool && call.args.as_ref().is_none_or(|it| *it == args) => {}
-                other => return Err(format!("in place of call {number}, the script {}", told(other))),
-            }
-            answers.push(Answer { result: call.result.clone(), error: call.error.clone() });
-        }
-        match script.replay(&input, answers) {
-            Ending::Returns(value) if !self.fails && self.returns.as_ref().is_none_or(|it| *it == value) => {
-                Ok(())
-            }
-            Ending::Fails(_) if self.fails => Ok(()),
-            other => Err(format!("after its calls, the script {}", told(other))),
-        }
-    }
-}
-
 pub fn check_name(name: &str) -> Result<(), String> {
     let is_plain = name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "-_".contains(c));
     match is_plain && name.starts_with(char::is_alphabetic) && name.len() <= LONGEST_NAME {
@@ -128,13 +109,14 @@ pub fn check_name(name: &str) -> Result<(), String> {
 /// A tidied file's settings, where each of them is, and its code. The code keeps its line numbers.
 pub fn parse(file: &str, source: &str) -> Result<(Head, Outline, String), Mistake> {
     let lines = Vec::from_iter(source.lines());
-    let opening = lines.iter().position(|line| !line.is_empty()).unwrap_or(0);
+    // A licence, say, may come first.
+    let opening = lines.iter().position(|line| line.trim() == OPENING);
     let closing = lines.iter().position(|line| line.trim() == CLOSING);
-    let Some(closing) = closing.filter(|_| lines[opening].trim() == OPENING) else {
+    let Some((opening, closing)) = opening.zip(closing).filter(|(opening, closing)| opening < closing) else {
         let fix = format!(
             "a routine starts with its settings between a line of `{OPENING}` and one of `{CLOSING}`"
         );
-        return Err(Mistake::new(file, opening + 1, fix));
+        return Err(Mistake::new(file, opening.unwrap_or(0) + 1, fix));
     };
     let settings =
         ["\n".repeat(opening) + "---", lines[opening + 1..closing].join("\n"), "---".into()].join("\n");
@@ -146,7 +128,9 @@ pub fn parse(file: &str, source: &str) -> Result<(Head, Outline, String), Mistak
         );
         return Err(Mistake::new(file, outline.line("description"), fix));
     }
-    Ok((head, outline, format!("{}{}\n", "\n".repeat(closing + 1), lines[closing + 1..].join("\n"))))
+    let code =
+        [&lines[..opening], &vec![""; closing + 1 - opening], &lines[closing + 1..]].concat().join("\n");
+    Ok((head, outline, EXPORT.replace(&code, "$1").into_owned() + "\n"))
 }
 
 pub fn render(head: &Head, code: &str) -> String {

@@ -1,14 +1,17 @@
 //! A tool that is a script: one that was found in an agent's work, or that a person wrote.
 
 mod file;
+mod promises;
 pub mod words;
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use steward_routine::{Script, Signature};
+use steward_api::Audience;
+use steward_routine::{Script, Signature, UNFINISHED};
 
 pub use self::file::{FOLDER, Head, Test, TestCall, check_name, parse, render};
+pub use self::promises::conforms;
 use super::id::{ActionId, ArtifactId};
 
 /// How the name of each routine's tool starts.
@@ -53,6 +56,11 @@ pub struct Routine {
     pub signature: Option<Signature>,
     #[sqlx(json)]
     pub evidence: Evidence,
+    /// Who may see the constants in its code. Each run starts with this.
+    #[sqlx(json)]
+    pub audience: Audience,
+    /// The first stranger whom the work behind it had read. Its runs are clean, since a person adopted it.
+    pub stranger: Option<String>,
     pub artifact: Option<ArtifactId>,
     /// The action that asks the manager to adopt it.
     pub request: Option<ActionId>,
@@ -75,12 +83,18 @@ pub struct Evidence {
     pub usd: f64,
 }
 
-/// The occurrences in which the script did as the agent did, those of them that ended in a failure, and the others.
+/// Counts of occurrences.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Tally {
+    /// The script foresaw the agent's calls, or made others.
     pub same: usize,
-    pub failing: usize,
     pub different: usize,
+    /// How it ended where it did not differ, if only after its first call.
+    pub finished: usize,
+    pub failing: usize,
+    pub unfinished: usize,
+    /// It stopped short, and the agent went on to another effect.
+    pub continued: usize,
 }
 
 /// A call of a routine.
@@ -90,7 +104,7 @@ pub struct Run {
     pub routine: i64,
     /// The actions that its script has made, in order.
     pub calls: Vec<ActionId>,
-    /// None if it has not ended, or if a ruling or a person ended it.
+    /// None if it has not ended, or says nothing of its routine.
     pub went_well: Option<bool>,
     pub saved_calls: i32,
     pub saved_usd: f64,
@@ -101,6 +115,7 @@ pub struct Run {
 pub struct Record {
     pub calls: i64,
     pub failures: i64,
+    pub unfinished: i64,
     pub saved_calls: i64,
     pub saved_usd: f64,
 }
@@ -120,6 +135,8 @@ impl Routine {
             schemas: Map::new(),
             signature: None,
             evidence: Evidence::default(),
+            audience: Audience::Public,
+            stranger: None,
             artifact: None,
             request: None,
             mark: ActionId(0),
@@ -143,6 +160,11 @@ impl Routine {
         self.head.is_for(agent)
     }
 
+    /// Whether this result is how a routine that was found says that it came to a choice in which no arm applied.
+    pub fn is_unfinished(&self, result: &Value) -> bool {
+        self.agent.is_some() && result.get(UNFINISHED).is_some()
+    }
+
     /// As a file that could be put beside the agents.
     pub fn source(&self) -> String {
         let version = u16::try_from(self.version).ok().and_then(std::num::NonZeroU16::new);
@@ -151,12 +173,15 @@ impl Routine {
 }
 
 impl Evidence {
-    /// How often the work went well when the agent did it by hand. Some work is there to find failures.
+    pub fn total(&self, count: impl Fn(&Tally) -> usize) -> usize {
+        [self.derived, self.held_out, self.shadow].iter().map(count).sum()
+    }
+
+    /// How often the work went all the way when the agent did it by hand. Some work is there to find failures.
     pub fn success_rate(&self) -> f64 {
-        let tallies = [self.derived, self.held_out, self.shadow];
-        let (all, failing) =
-            tallies.iter().fold((0, 0), |(all, failing), it| (all + it.same, failing + it.failing));
-        1.0 - failing as f64 / all.max(1) as f64
+        let (finished, short) =
+            (self.total(|it| it.finished).max(1), self.total(|it| it.failing + it.unfinished));
+        finished as f64 / (finished + short) as f64
     }
 
     /// The model turns that so many calls would have taken, less the one that calls the routine.

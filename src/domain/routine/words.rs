@@ -1,5 +1,7 @@
 //! What is said about routines, to people and to models.
 
+use steward_api::Audience;
+
 use super::{Evidence, Routine, Tally};
 use crate::domain::action::Action;
 use crate::domain::text::{block, brief, code};
@@ -28,13 +30,40 @@ pub fn request(routine: &Routine) -> String {
     );
     parts.extend([
         format!(
-            "**Evidence:** It reproduces {} occurrences that it was derived from ({}) and {} that it was not. In shadow it then predicted {}.",
-            of(derived), head.sources.join(", "), of(held_out), of(shadow),
+            "**Evidence:** It reproduces {} occurrences that it was derived from ({}) and {} that it was not. In shadow it then predicted {}.{}",
+            of(derived), head.sources.join(", "), of(held_out), of(shadow), stops(&routine.evidence, agent),
         ),
         format!("**Expected saving:** {saved:.1} model calls and ${:.4} each time, on average.", usd * saved / turns),
-        format!("It adds no authority: each call is ruled on as {agent}'s own. The tasks of {agent} that use it learn whatever its code says."),
+        format!("It adds no authority: each call is ruled on as {agent}'s own. {}", disclosure(routine, agent)),
     ]);
+    parts.extend(routine.stranger.as_ref().map(|stranger| {
+        format!("The work that it came from had read words from a stranger, {}. If you approve, its code is trusted.", code(stranger))
+    }));
     parts.join("\n\n")
+}
+
+fn stops(evidence: &Evidence, agent: &str) -> String {
+    let (failing, unfinished) = (evidence.total(|it| it.failing), evidence.total(|it| it.unfinished));
+    let then = match evidence.total(|it| it.continued) {
+        _ if failing + unfinished == 0 => return String::new(),
+        0 => format!("and {agent} did no more either"),
+        some => format!("and in {some} of those {agent} went on to do something that it does not"),
+    };
+    format!(" It stopped at a failure in {failing} and unfinished in {unfinished}, {then}.")
+}
+
+fn disclosure(routine: &Routine, agent: &str) -> String {
+    let whose = match &routine.audience {
+        Audience::Public => {
+            return format!("Any task of {agent}, in any place, may learn and send whatever its code says.");
+        }
+        Audience::Team => "the team".into(),
+        Audience::Only(names) => code(&Vec::from_iter(names.iter().cloned()).join(", ")),
+    };
+    format!(
+        "Its code came from work that was private to {whose}, so a task that calls it needs leave to send anything further. \
+         Every task of {agent} sees its name, description and inputs."
+    )
 }
 
 pub fn withdrawn(routine: &Routine) -> String {

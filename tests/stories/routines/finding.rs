@@ -132,11 +132,11 @@ async fn six_calls_in_a_sandbox_become_one_and_take_two_model_calls_instead_of_s
 
         **Scope:** `WEB`
 
-        **Evidence:** It reproduces 3 of 3 occurrences that it was derived from (T-1, T-2, T-3) and 2 of 2 that it was not. In shadow it then predicted 3 of 3.
+        **Evidence:** It reproduces 3 of 3 occurrences that it was derived from (T-1, T-2, T-3) and 2 of 2 that it was not. In shadow it then predicted 3 of 3. It stopped at a failure in 3 and unfinished in 0, and dev did no more either.
 
         **Expected saving:** 4.2 model calls and $4.2000 each time, on average.
 
-        It adds no authority: each call is ruled on as dev's own. The tasks of dev that use it learn whatever its code says.
+        It adds no authority: each call is ruled on as dev's own. Any task of dev, in any place, may learn and send whatever its code says.
 
         Exactly this will run, once (X-n):
 
@@ -226,8 +226,8 @@ async fn a_loop_and_a_chain_of_results_are_found_and_a_judgement_is_left_to_the_
     expect![[r#"
         // "orders_to_letters"
         function run(input) {
-          const orders = call("http.get", { url: `WEB/orders/${input.order}` });
-          const customers = call("http.get", { url: `WEB/customers/${word(JSON.parse(orders.body).customer)}` });
+          const orders = ok(call("http.get", { url: `WEB/orders/${input.order}` }));
+          const customers = ok(call("http.get", { url: `WEB/customers/${word(JSON.parse(orders.body).customer)}` }));
           const letters = call("http.post", { body: `Dear ${need(JSON.parse(customers.body).name)}, order ${input.order} is on its way.`, url: "WEB/letters" });
           return { orders, customers, letters };
         }
@@ -237,13 +237,18 @@ async fn a_loop_and_a_chain_of_results_are_found_and_a_judgement_is_left_to_the_
           return value;
         }
 
+        function ok(page, ...others) {
+          if (Math.floor(page.status / 100) !== 2 && !others.includes(page.status)) throw new Error(`a read answered with the status ${page.status}`);
+          return page;
+        }
+
         function word(value) {
-          if (!/^(?!-|.*\.\.)[\w@%+=:,.\/-]+$/.test(value ?? "")) throw new Error(`${JSON.stringify(value)} is not one plain word`);
+          if (!/^(?!-|.*\.\.)[\w@%+=:,.\/-]+$/.test(value ?? "$")) throw new Error(`${JSON.stringify(value)} is not one plain word`);
           return value;
         }
         // "teams_to_swept"
         function run(input) {
-          const teams = call("http.get", { url: `WEB/teams/${input.team}/tickets` });
+          const teams = ok(call("http.get", { url: `WEB/teams/${input.team}/tickets` }));
           const rounds = [];
           for (const item of JSON.parse(teams.body)) {
             if (item.state !== "stale") continue;
@@ -259,8 +264,13 @@ async fn a_loop_and_a_chain_of_results_are_found_and_a_judgement_is_left_to_the_
           return value;
         }
 
+        function ok(page, ...others) {
+          if (Math.floor(page.status / 100) !== 2 && !others.includes(page.status)) throw new Error(`a read answered with the status ${page.status}`);
+          return page;
+        }
+
         function word(value) {
-          if (!/^(?!-|.*\.\.)[\w@%+=:,.\/-]+$/.test(value ?? "")) throw new Error(`${JSON.stringify(value)} is not one plain word`);
+          if (!/^(?!-|.*\.\.)[\w@%+=:,.\/-]+$/.test(value ?? "$")) throw new Error(`${JSON.stringify(value)} is not one plain word`);
           return value;
         }
     "#]].assert_eq(&world.tidy(&code));

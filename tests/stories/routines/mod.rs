@@ -1,5 +1,7 @@
 //! Work that an agent repeats becomes a tool that needs no model.
 
+mod adopted;
+mod files;
 mod finding;
 mod prechecks;
 mod running;

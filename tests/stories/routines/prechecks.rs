@@ -16,6 +16,7 @@ async fn a_schedule_wakes_its_agent_only_when_its_routine_finds_something() {
     let world = world("").await;
     world.define("dev", &format!("on: {{ cron: '0 * * * *', precheck: {{ routine: stuck }} }}\n{GRANTS}"));
     let code = "function run() { return JSON.parse(call('http.get', { url: 'WEB/jobs' }).body).filter((job) => job.stuck) }";
+    world.configure("[routines]\nwindow = 1");
     write(&world, "stuck", "description: Lists the jobs that are stuck.\ntools: http.get", code);
     world.web.shows("/jobs", 200, json!([{ "name": "backup", "stuck": false }]));
     world.start().await;
@@ -37,6 +38,7 @@ async fn a_schedule_wakes_its_agent_only_when_its_routine_finds_something() {
     world.model.says("Seen.");
     an_hour_passes(&world).await;
     assert!(world.model.last().news().contains("could not tell whether there is anything to do"));
+    assert_eq!(listed(&world).await[0]["state"], "active");
 }
 
 #[tokio::test]

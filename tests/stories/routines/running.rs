@@ -200,38 +200,25 @@ async fn a_falling_success_rate_a_changed_schema_or_a_person_withdraws_it() {
 }
 
 #[tokio::test]
-async fn check_names_each_mistake_in_a_routine() {
-    let world = world("").await;
-    let on = "on:\n  - { cron: '0 * * * *', precheck: { routine: poster } }\n  - { event: webhook.alerts, precheck: { read: http.post } }";
-    world.define("dev", on);
-    write(&world, "poster", "description: Posts.\ntools: http.post", "function run() {}");
-    write(&world, "syntax", "description: Broken.", "function run() {\n  call(;\n}");
-    write(
-        &world,
-        "typos",
-        "description: Misspelt.\ntools: [http.gte, converge]\ninput: { type: text }\nguards: input.",
-        "function run() {}",
-    );
-    write(&world, "keys", "description: Misspelt.\ntool: http.get", "function run() {}");
-    write(&world, "tested", "description: Wrong.\ntests:\n  - { returns: 2 }", "function run() { return 1 }");
-    write(&world, "nameless", "description: Empty.", "const walk = 1;");
-    write(&world, "my routine", "description: Spaced.", "function run() {}");
-    std::fs::write(world.path("agents/routines/bare.js"), "function run() {}").unwrap();
-    let saved = "\u{feff}\r\n/*---\r\ndescription: Saved elsewhere.\r\n---*/ \r\nconst run = () => 1;\r\n";
-    std::fs::write(world.path("agents/routines/Windows.JS"), saved).unwrap();
-    expect![[r#"
-        agents/routines/my routine.js:1: `my routine` cannot name a routine: use a letter, and then up to 47 of a-z, 0-9, `-` and `_`; rename the file
-        agents/routines/bare.js:1: a routine starts with its settings between a line of `/*---` and one of `---*/`
-        agents/routines/keys.js:3: unknown key `tool`; did you mean `tools`?
-        agents/routines/nameless.js:1: a routine defines `function run(input)`
-        agents/routines/syntax.js:5: unexpected token in expression: ';'
-        agents/routines/tested.js:3: this test fails: after its calls, the script returns 1
-        agents/routines/typos.js:3: unknown tool `http.gte`; did you mean `http.get`?
-        agents/routines/typos.js:3: a routine cannot call `converge`
-        agents/routines/typos.js:4: `input` is not a JSON Schema: "text" is not valid under any of the schemas listed in the 'anyOf' keyword
-        agents/routines/typos.js:4: `input` is the JSON Schema of an object, so it has `type: object`
-        agents/routines/typos.js:5: the guard `input.` is not a JavaScript expression: expecting field name
-        agents/dev.md:4: `http.post` changes things; `read` names a tool that only reads, or runs in a sandbox
-        agents/dev.md:3: the routine `poster` cannot be its pre-check: it calls `http.post`, which changes things
-    "#]].assert_eq(&world.tidy(&world.refusal("check").await));
+async fn a_script_that_is_slow_within_a_built_in_is_stopped_too() {
+    let world = world(GRANTS).await;
+    let code =
+        "function run() { const text = 'a'.repeat(2e7); for (let i = 0; i < 4000; i++) text.indexOf('b') }";
+    write(&world, "slow", "description: Searches.", code);
+    world.start().await;
+    world.model.calls("routine_slow", json!({})).says("It failed.");
+    task(&world, json!("Go.")).await;
+    assert!(world.model.last().news().contains("it computes for longer than a routine may"));
+}
+
+#[tokio::test]
+async fn input_that_breaks_a_guard_does_not_count_against_it() {
+    let world = world(GRANTS).await;
+    world.configure("[routines]\nwindow = 2");
+    write(&world, "roll_out", &format!("{SETTINGS}\nguards: input.name.length < 3"), ROLL_OUT);
+    world.start().await;
+    world.model.calls("routine_roll_out", json!({ "name": "too long" })).says("It failed.");
+    task(&world, json!("Go.")).await;
+    let routine = listed(&world).await.remove(0);
+    assert_eq!((&routine["state"], &routine["failures"]), (&json!("active"), &json!(1)));
 }
