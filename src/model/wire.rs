@@ -7,7 +7,8 @@ use genai::chat::{
     self, ChatMessage, ChatRequest, ChatResponse, ContentPart, MessageContent, StopReason, Tool, ToolResponse,
 };
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
+use sha2::{Digest, Sha256};
 
 use crate::domain::artifact::Artifact;
 use crate::domain::context::{Prompt, Shown};
@@ -48,6 +49,8 @@ impl Rates {
 }
 
 pub fn request(prompt: &Prompt, maker: &str, pictures: &[Artifact]) -> ChatRequest {
+    // Of the latest turn, which is the one that results answer.
+    let mut is_own = true;
     let messages = prompt.messages.iter().filter_map(|(_, shown)| match *shown {
         Shown::Aside(text, _) => Some(ChatMessage::user(text)),
         Shown::Words(text, images) => {
@@ -55,20 +58,49 @@ pub fn request(prompt: &Prompt, maker: &str, pictures: &[Artifact]) -> ChatReque
             let parts: Vec<_> = std::iter::once(text.into()).chain(shown).collect();
             Some(ChatMessage::user(MessageContent::from_parts(parts)))
         }
-        // Signed reasoning is good only for the model that made it, behind the prompt that it saw.
-        Shown::Turn(turn, is_of_stretch) => said(turn, is_of_stretch && turn.maker == maker),
+        Shown::Turn(turn, is_of_stretch) => {
+            is_own = turn.maker == maker;
+            said(turn, is_own, is_of_stretch)
+        }
         Shown::Results(results) => {
             let responses = results.iter().map(|result| {
-                ContentPart::from(ToolResponse::new(&result.id, &result.content).with_fn_name(&result.name))
+                ContentPart::from(
+                    ToolResponse::new(call_id(&result.id, is_own), &result.content)
+                        .with_fn_name(&result.name),
+                )
             });
             Some(ChatMessage::tool(MessageContent::from_parts(responses.collect::<Vec<_>>())))
         }
     });
     let tools = prompt.tools.iter().map(|offer| {
-        Tool::new(offer.name.as_str()).with_description(&offer.description).with_schema(offer.schema.clone())
+        Tool::new(offer.name.as_str())
+            .with_description(&offer.description)
+            .with_schema(plain_schema(&offer.schema))
     });
     let request = ChatRequest::new(messages.collect()).with_system(prompt.system);
     if prompt.tools.is_empty() { request } else { request.with_tools(tools) }
+}
+
+/// Anthropic takes only these characters in an id, and OpenAI only so many. Gemini's have others.
+fn call_id(id: &str, is_own: bool) -> String {
+    match is_own || id.len() <= 40 && id.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)) {
+        true => id.into(),
+        false => format!("call_{}", hex::encode(&Sha256::digest(id)[..12])),
+    }
+}
+
+/// Anthropic and OpenAI refuse the whole request if one tool has any of these at the top of its schema, so they
+/// are put into words. Arguments are still checked against all of it.
+fn plain_schema(schema: &Value) -> Value {
+    let Value::Object(mut plain) = schema.clone() else { return schema.clone() };
+    let rules = ["allOf", "anyOf", "oneOf", "not", "enum"].into_iter();
+    let rules: Map<_, _> = rules.filter_map(|keyword| plain.remove_entry(keyword)).collect();
+    if !rules.is_empty() {
+        let before = schema["description"].as_str().unwrap_or_default();
+        let description = format!("{before}\nThe arguments must also match: {}", Value::Object(rules));
+        plain.insert("description".into(), description.trim_start().into());
+    }
+    plain.into()
 }
 
 fn picture(file: &Artifact) -> Option<ContentPart> {
@@ -79,14 +111,18 @@ fn picture(file: &Artifact) -> Option<ContentPart> {
     ))
 }
 
-fn said(turn: &Turn, with_reasoning: bool) -> Option<ChatMessage> {
+fn said(turn: &Turn, is_own: bool, is_of_stretch: bool) -> Option<ChatMessage> {
     if turn.ending != Ending::Complete || (turn.text.is_empty() && turn.calls.is_empty()) {
         return None;
     }
-    let whole = Vec::<ContentPart>::deserialize(&turn.blocks).ok().filter(|_| with_reasoning);
+    // Signed reasoning is good only for the model that made it, behind the prompt that it saw.
+    let whole = Vec::<ContentPart>::deserialize(&turn.blocks).ok().filter(|_| is_own && is_of_stretch);
     let plain = || {
         let text = Some(&turn.text).filter(|text| !text.is_empty()).map(ContentPart::from);
-        let calls = turn.calls.iter().map(|call| tool_call(&call.id, &call.name, as_object(&call.args)));
+        let calls = turn
+            .calls
+            .iter()
+            .map(|call| tool_call(&call_id(&call.id, is_own), &call.name, as_object(&call.args)));
         text.into_iter().chain(calls).collect()
     };
     Some(ChatMessage::assistant(MessageContent::from_parts(whole.unwrap_or_else(plain))))

@@ -46,8 +46,14 @@ async fn ready(State(runtimes): State<Runtimes>) -> Response {
     }
 }
 
+/// GitHub hangs up after ten seconds and never tries again, so what has been sent is taken in even then.
 async fn hook(State(runtimes): State<Runtimes>, Path(name): Path<String>, request: Request) -> Response {
     let runtime = runtimes.borrow().clone();
+    let received = tokio::spawn(receive(runtime, name, request)).await;
+    received.unwrap_or_else(|_| refuse(StatusCode::INTERNAL_SERVER_ERROR, "it was not accepted".into()))
+}
+
+async fn receive(runtime: Arc<Runtime>, name: String, request: Request) -> Response {
     let Some((channel, hook)) = runtime.channels.iter().find_map(|it| Some((it.name, it.hooks.get(&name)?)))
     else {
         return refuse(StatusCode::NOT_FOUND, "no such hook is configured".into());

@@ -141,3 +141,19 @@ async fn a_message_goes_to_the_agent_named_or_at_work_or_closest() {
     assert_eq!(speakers, ["here", "anywhere", "anywhere", "named", "anywhere"]);
     assert_has(&world.refusal("chat nmaed").await, "unknown agent `nmaed`; did you mean `named`?");
 }
+
+#[tokio::test]
+async fn a_hook_is_taken_in_though_its_sender_has_hung_up() {
+    let world = World::new().await;
+    world.start().await;
+    let mut delay = world.db.begin().await.unwrap();
+    sqlx::query("lock table event in share mode").execute(&mut *delay).await.unwrap();
+    let held = "pg_stat_activity where datname = current_database() and wait_event = 'relation'";
+    tokio::select! {
+        status = world.alert("1", json!({})) => panic!("it was answered with {status}"),
+        () = eventually("the hook to wait", async || (world.count(held).await > 0).then_some(())) => {}
+    }
+    assert!(http().get(world.url("/healthz")).send().await.unwrap().status().is_success());
+    delay.commit().await.unwrap();
+    world.until("event where kind = 'webhook.alerts'").await;
+}

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::support::mcp::{Era, Stage, Way};
 use crate::support::model::Request;
 use crate::support::world::World;
 use crate::support::{assert_has, assert_lacks};
@@ -54,16 +55,42 @@ async fn anthropic_gets_its_signed_reasoning_back_until_the_definition_changes()
 }
 
 #[tokio::test]
-async fn gemini_gets_its_thought_signature_back() {
+async fn gemini_gets_its_thought_signature_back_and_the_next_model_ids_that_it_takes() {
     let candidate = |part| json!({ "candidates": [{ "content": { "role": "model", "parts": [part] }, "finishReason": "STOP" }] });
     let call =
         json!({ "functionCall": { "name": "schedule_list", "args": {} }, "thoughtSignature": "c2lnbmVk" });
-    let (_world, request) =
+    let (world, request) =
         converse("gemini", candidate(call), candidate(json!({ "text": "Nothing." }))).await;
 
     assert_eq!(request.path, "/v1/models/m:generateContent");
     assert_has(&request.body["contents"][2].to_string(), "c2lnbmVk");
     assert_eq!(request.body["contents"][3]["parts"][0]["functionResponse"]["name"], "schedule_list");
+
+    world.define("helper", "model: default");
+    world.model.says("Still nothing.");
+    world.chat("and now?").await;
+    let request = world.model.last();
+    let at = request.messages().iter().position(|message| message["role"] == "tool").unwrap();
+    let id = request.messages()[at]["tool_call_id"].as_str().unwrap();
+    assert!(id.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'), "{id}");
+    assert_eq!(request.messages()[at - 1]["tool_calls"][0]["id"], id);
+}
+
+#[tokio::test]
+async fn a_choice_at_the_top_of_a_schema_is_put_into_words_and_still_holds() {
+    let (world, server) = (World::new().await, Stage::start(Way::Http, Era::Older, &[]));
+    let schema = json!({ "type": "object", "anyOf": [{ "required": ["id"] }, { "required": ["name"] }] });
+    server.offer([json!({ "name": "find", "inputSchema": schema })]);
+    world.configure(&format!("[mcp.stock]\n{}trust = 'member'", server.keys));
+    world.define("helper", "grants: { allow: stock.find }");
+    world.model.calls("stock_find", json!({})).says("I need a name.");
+    world.chat("find it").await;
+
+    let request = world.model.last();
+    let offered = request.body["tools"].as_array().unwrap().iter().map(|tool| &tool["function"]);
+    let shown = &offered.into_iter().find(|tool| tool["name"] == "stock_find").unwrap()["parameters"];
+    assert!(shown["anyOf"].is_null() && server.notes().calls.is_empty());
+    assert_has(shown["description"].as_str().unwrap(), r#"{"required":["name"]}"#);
 }
 
 #[tokio::test]

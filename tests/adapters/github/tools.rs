@@ -116,6 +116,10 @@ async fn issues_are_read_and_searched_within_their_repository() {
     assert_eq!(found.data["results"].as_array().unwrap().len(), 1);
     assert_eq!(found.data["results"][0]["title"], "Timeout here");
     assert_eq!((read.audience, found.audience, found.authors.len()), (Audience::Team, Audience::Team, 1));
+    rig.github.answer_next(1, "GET", "/search/issues", 422, &[]);
+    let in_two = rig.perform("search", json!({ "query": "timeout" })).await.unwrap();
+    assert_eq!(in_two.data["results"][0], found.data["results"][0]);
+    assert_eq!(rig.github.requests("GET", "/search/issues"), 4);
     assert_says(rig.perform("read_issue", json!({ "number": 99 })).await.unwrap_err(), "404");
 }
 

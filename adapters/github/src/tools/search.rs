@@ -8,7 +8,7 @@ use steward_api::{Attempt, Call, Fault, Preview, Receipt, Recovery, Risk, Standi
 
 use super::excerpt::Excerpt;
 use super::{Operation, plain, require};
-use crate::client::Actor;
+use crate::client::{Actor, Failure};
 use crate::config::GitHub;
 use crate::json::{items, text};
 use crate::markdown::code;
@@ -23,6 +23,23 @@ pub struct Search {
     repo: Repo,
     /// Words and qualifiers, such as `is:issue is:open label:bug timeout`
     query: String,
+}
+
+impl Search {
+    /// With a fine-grained token, GitHub searches issues or pull requests but never both at once.
+    async fn pages(&self, github: &GitHub) -> Result<Vec<Value>, Failure> {
+        let ask = async |kind: &str| {
+            let query = format!("repo:{} {kind}{}", self.repo, self.query);
+            let path = format!("/search/issues?q={}&per_page={RESULTS}", escaped(query.trim()));
+            github.client.get(Actor::InstalledOn(&self.repo), &path).await
+        };
+        match ask("").await {
+            Err(Failure { refusal: Some(422), .. }) => {
+                Ok(vec![ask("is:issue ").await?, ask("is:pull-request ").await?])
+            }
+            page => Ok(vec![page?]),
+        }
+    }
 }
 
 #[async_trait]
@@ -54,9 +71,7 @@ impl Operation for Search {
     }
 
     async fn perform(&self, github: &GitHub, _: &Call, _: &Attempt) -> Result<Receipt, Fault> {
-        let query = format!("repo:{} {}", self.repo, self.query);
-        let path = format!("/search/issues?q={}&per_page={RESULTS}", escaped(query.trim()));
-        let found = github.client.get(Actor::InstalledOn(&self.repo), &path).await?;
+        let pages = self.pages(github).await?;
         // Whatever GitHub made of the query, nothing from elsewhere is passed on, not even a count.
         let here = |hit: &&Value| {
             let mut segments = text(&hit["url"]).rsplit('/').skip(2);
@@ -65,14 +80,17 @@ impl Operation for Search {
         };
         let mut excerpt = Excerpt::default();
         let (me, mut results, mut own) = (github.me().await?, Vec::new(), Vec::new());
-        for hit in items(&found["items"]).iter().filter(here) {
+        for hit in pages.iter().flat_map(|page| items(&page["items"])).filter(here) {
             let mut result = excerpt.thread(hit, BODY_CHARS);
             result["is_pull_request"] = hit["pull_request"].is_object().into();
             results.push(result);
             own.extend(me.is(&hit["user"]).then(|| self.repo.thread(&hit["number"])));
         }
-        if results.len() == RESULTS && found["total_count"] != RESULTS || found["incomplete_results"] == true
-        {
+        let is_cut = |page: &Value| {
+            let is_full = items(&page["items"]).iter().filter(here).count() == RESULTS;
+            is_full && page["total_count"] != RESULTS || page["incomplete_results"] == true
+        };
+        if pages.iter().any(is_cut) {
             excerpt.cut("there may be more results: narrow the query".into());
         }
         let mut receipt = excerpt.receipt(github, &self.repo, json!({ "results": results })).await?;
