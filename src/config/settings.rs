@@ -211,6 +211,17 @@ enum Reach {
 }
 
 impl Settings {
+    /// A container's image says where its volume and its port are, so that one file serves in and outside of it.
+    pub fn in_environment(mut self) -> Result<Self> {
+        let variable = |name| std::env::var(name).ok().filter(|value| !value.trim().is_empty());
+        if let Some(address) = variable("STEWARD_LISTEN") {
+            let address = address.trim().parse();
+            self.listen = address.context("STEWARD_LISTEN is not an address such as 0.0.0.0:8420")?;
+        }
+        self.data_dir = variable("STEWARD_DATA_DIR").map_or(self.data_dir, Into::into);
+        Ok(self)
+    }
+
     /// The settings as they may be stored: with no comments, and no secret that is written out.
     pub fn without_secrets(text: &str) -> String {
         fn blot(value: &mut toml::Value, is_secret: bool) {

@@ -35,6 +35,10 @@ impl Runtime {
         let mut tx = self.store().begin("definitions.publish").await?;
         let in_force = tx.lock_definitions().await?;
         let before = tx.folder(&name).await?;
+        // Its node has no files of its own, and follows what is published from elsewhere.
+        if in_force.is_some() && !force && files.paths.is_empty() && before.actors.is_empty() {
+            return Ok(Offered::Superseded);
+        }
         let (digest, was_current) = (Files::digest(&files.sources), before.basis == in_force);
 
         let (offered, basis) = if mistakes.is_empty()

@@ -47,7 +47,7 @@ pub struct Source {
 impl Setup {
     pub fn load(file: &Path, wiring: Wiring) -> Result<Self> {
         let sections = Sections::read(file)?;
-        let settings: Settings = sections.parse()?;
+        let settings = sections.parse::<Settings>()?.in_environment()?;
         let mut host = Host::new(&settings.name, sections.dir());
         (host.data_dir, host.attachment_limit) =
             (host.path(&settings.data_dir), settings.limits.attachment_bytes());

@@ -11,6 +11,7 @@ mod authority;
 mod budgets;
 mod context;
 mod definitions;
+mod deploying;
 mod echoes;
 #[cfg(all(feature = "email", feature = "github"))]
 mod evals;

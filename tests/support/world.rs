@@ -326,9 +326,10 @@ impl Drop for World {
     }
 }
 
-/// The binary, in a folder, with none of the caller's environment.
+/// The binary that was just built or that `STEWARD_BINARY` names, in a folder, with none of the caller's environment.
 pub fn steward(folder: &Path) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_steward"));
+    let binary = std::env::var_os("STEWARD_BINARY").unwrap_or(env!("CARGO_BIN_EXE_steward").into());
+    let mut command = Command::new(std::path::absolute(binary).unwrap());
     command.current_dir(folder).env_clear().env("PATH", std::env::var_os("PATH").unwrap()).kill_on_drop(true);
     command
 }
