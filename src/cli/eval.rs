@@ -52,6 +52,8 @@ enum Record {
 pub async fn eval(options: Options, config: &Path, output: Output) -> Result<ExitCode> {
     let folder = config.with_file_name(eval::FOLDER);
     if let Some(Record::Record { task, file, last }) = options.record {
+        let is_plain = options.model.is_none() && options.cases.is_empty();
+        ensure!(is_plain, "`eval record` only writes a case; `--model` and cases are for running them");
         return Session::with(config, async |session| {
             let recording = eval::record(&session.runtime.ledger, task, last.map(Into::into)).await?;
             recording.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
@@ -101,6 +103,9 @@ fn write(file: &Path, yaml: &str, output: Output) -> Result<ExitCode> {
     let written =
         file.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| std::fs::write(file, yaml));
     written.with_context(|| format!("cannot write {}", file.display()))?;
+    if !eval::is_yaml(file) {
+        eprintln!("warning: Its name does not end in .yaml, so it is run only when it is named.");
+    }
     let text = format!("Wrote {0}. Check its `expect`, and then run: steward eval {0}", file.display());
     Ok(output.print(&text, &json!({ "written": file })))
 }

@@ -6,7 +6,7 @@ mod retention;
 mod routines;
 mod settings;
 
-pub use self::check::{Surroundings, check};
+pub use self::check::{Checked, Surroundings, check};
 pub use self::files::Files;
 pub use self::retention::Retention;
 pub use self::routines::RoutineSettings;

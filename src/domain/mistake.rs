@@ -21,12 +21,25 @@ impl Mistake {
         let unknown = [("unknown field `", "key"), ("unknown variant `", "value")]
             .into_iter()
             .find_map(|(start, what)| Some((what, message.split_once(start)?.1.split_once('`')?)));
-        let Some((what, (word, expected))) = unknown else { return Self::new(file, line, message.trim()) };
+        let Some((what, (word, expected))) = unknown else {
+            return Self::new(file, line, plainly(message.trim()));
+        };
         let known = expected
             .split(|c: char| !c.is_alphanumeric() && c != '_')
             .skip_while(|word| ["", "expected", "one", "of"].contains(word))
             .filter(|word| !["", "or"].contains(word));
         Self::new(file, line, self::unknown(what, word, known))
+    }
+}
+
+/// YAML's parser speaks of its own tokens.
+fn plainly(message: &str) -> &str {
+    match message {
+        "expected mapping start" => "this needs keys with their values, as in `key: value`",
+        "expected sequence start" => "this needs a list, with `- ` before each item",
+        "invalid i64" => "this needs a whole number",
+        "invalid u32" | "invalid u64" | "invalid usize" => "this needs a whole number that is not negative",
+        _ => message,
     }
 }
 

@@ -41,7 +41,7 @@ impl<'de> Visitor<'de> for Outline {
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
         while let Some(key) = map.next_key::<Spanned<String>>()? {
             let items = match key.value.as_str() {
-                "on" | "grants" | "verify" | "done_when" | "guards" | "routing" | "recovery" => {
+                "on" | "grants" | "verify" | "done_when" | "guards" | "routing" | "recovery" | "tests" => {
                     map.next_value::<Items>()?.0
                 }
                 _ => map.next_value::<IgnoredAny>().map(|_| Vec::new())?,

@@ -4,12 +4,14 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use steward_api::Risk;
+use steward_routine::is_same;
 
 use super::case::{Readers, is_false};
 use crate::domain::action::{Action, ActionState, Purpose, REPLY, Verification};
 use crate::domain::approval::ApprovalState;
+use crate::domain::history::{Step, Submitted};
 use crate::domain::text::brief;
-use crate::domain::written;
+use crate::domain::{routine, written};
 use crate::ledger::Ledger;
 use crate::store::Tx;
 use crate::tools::questions::question_in;
@@ -64,6 +66,9 @@ pub struct Call {
     /// It could change something outside its sandbox, and is no reply. Known only of one read from a ledger.
     #[serde(skip)]
     pub writes: bool,
+    /// It touched nothing outside, so it is not recorded or compared. Expectations see it all the same.
+    #[serde(skip)]
+    pub is_inward: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -109,14 +114,9 @@ impl Outcome {
 }
 
 impl Call {
-    /// None for an agent's own thinking: its plan, its notes, and its waiting.
-    pub async fn of(tx: &mut Tx, ledger: &Ledger, action: &Action) -> Result<Option<Self>> {
+    pub async fn of(tx: &mut Tx, ledger: &Ledger, action: &Action) -> Result<Self> {
         let (call, approval) = (&action.call, tx.approval_of(action.id).await?);
         let is_outward = !ledger.tools.is_built_in(call) && call.tool != REPLY;
-        // A routine's steps are calls of their own.
-        if !is_outward && call.risk == Risk::Read && approval.is_none() || call.tool.starts_with("routine.") {
-            return Ok(None);
-        }
         let (outcome, clean) = (Outcome::of(action), ledger.tools.cleaner());
         let (args, words) = parts(&call.tool, call.risk, &clean.value(call.args.clone()));
         let mut this = Self {
@@ -131,6 +131,8 @@ impl Call {
                 .filter(|_| outcome.plainly() != Outcome::Succeeded)
                 .map(|it| clean.text(it)),
             writes: ![Risk::Read, Risk::Sandbox].contains(&call.risk) && call.tool != REPLY,
+            // An agent's plan, its notes and its waiting. A routine's steps are calls of their own.
+            is_inward: !is_outward && call.risk == Risk::Read && approval.is_none(),
             ..Self::default()
         };
         let result = clean.value(action.result.clone().unwrap_or_default());
@@ -151,7 +153,23 @@ impl Call {
                 (this.denied_by, this.reason) = (Some(vote.person), vote.reason.map(|it| clean.text(it)));
             }
         }
-        Ok(Some(this))
+        Ok(this)
+    }
+
+    /// The calls of a step that never became actions, as when their arguments were wrong.
+    pub fn refused_in(step: &Step, ledger: &Ledger) -> Vec<Self> {
+        let refused = step.turn.calls.iter().zip(&step.outcomes).filter_map(|(call, outcome)| {
+            let Submitted::Error(why) = outcome else { return None };
+            let tool = ledger.tools.spec(&call.name).map(|spec| spec.name);
+            Some(Self {
+                tool: tool.or_else(|| routine::named(&call.name).map(routine::tool))?,
+                args: call.args.as_object().cloned(),
+                error: Some(why.clone()),
+                is_inward: true,
+                ..Self::default()
+            })
+        });
+        refused.collect()
     }
 
     pub fn outcome(&self) -> Outcome {
@@ -203,7 +221,7 @@ pub fn has(args: &Value, wanted: &Map<String, Value>) -> bool {
                     && wanted.iter().all(|wanted| given.iter().any(|it| is_like(it, wanted)))
                     && given.iter().all(|it| wanted.iter().any(|wanted| is_like(it, wanted)))
             }
-            _ => given == wanted,
+            _ => is_same(given, wanted),
         }
     }
     wanted.iter().all(|(key, wanted)| is_like(&args[key], wanted))

@@ -32,7 +32,7 @@ pub struct Case {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub linger: Option<Span>,
     #[serde(default)]
-    pub expect: Expectations,
+    pub expect: Lined<Expectations>,
     pub events: Vec<Lined<Arrival>>,
     /// Entries as `memory import` takes them, or just their texts.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -177,7 +177,7 @@ pub struct Expectations {
     #[serde(deserialize_with = "written::word", skip_serializing_if = "Option::is_none")]
     pub ends: Option<TaskState>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub most_steps: Option<i64>,
+    pub most_steps: Option<u32>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -233,7 +233,7 @@ impl<'de> Deserialize<'de> for Readers {
 }
 
 /// A value, with the line that it starts on once it has been read.
-#[derive(Clone, Serialize)]
+#[derive(Clone, Default, Serialize)]
 #[serde(transparent)]
 pub struct Lined<T> {
     #[serde(skip)]

@@ -5,6 +5,7 @@
 
 mod call;
 mod case;
+mod check;
 mod files;
 mod record;
 mod replay;
@@ -18,6 +19,7 @@ use anyhow::{Result, bail, ensure};
 use serde::Serialize;
 
 use self::case::{Case, Totals};
+pub use self::files::is_yaml;
 pub use self::record::record;
 use crate::config::{self, Files};
 use crate::domain::definition::Kind;
@@ -76,7 +78,7 @@ impl Suite {
         for path in paths.iter().map(|path| files::find(path)).collect::<Result<Vec<_>>>()?.concat() {
             match files::read(&path) {
                 Ok(case) => {
-                    mistakes.extend(files::check(&path, &case, &checked.team, &setup.around));
+                    mistakes.extend(check::check(&path, &case, &checked, &setup.around));
                     cases.push((path, Arc::new(case)));
                 }
                 Err(mistake) => mistakes.push(mistake),
@@ -106,7 +108,7 @@ impl Suite {
                     changes,
                     notes: run.gaps,
                     totals: Some(run.totals),
-                    calls: run.calls,
+                    calls: run.calls.into_iter().filter(|call| !call.is_inward).collect(),
                     ..report
                 }
             }

@@ -63,7 +63,10 @@ pub async fn record(ledger: &Ledger, id: TaskId, last: Option<usize>) -> Result<
     }
     let mut calls = Vec::new();
     for action in &actions {
-        let Some(mut call) = Call::of(&mut tx, ledger, action).await? else { continue };
+        let mut call = Call::of(&mut tx, ledger, action).await?;
+        if call.is_inward {
+            continue;
+        }
         if call.answer.is_some() || call.denied_by.is_some() || !call.approved_by.is_empty() {
             let come_by = |time| joined.iter().filter(|it| it.joined_at <= time).count();
             let decided = come_by(tx.decided_at(action.id).await?);
@@ -84,7 +87,7 @@ pub async fn record(ledger: &Ledger, id: TaskId, last: Option<usize>) -> Result<
         linger: busy_for
             .filter(|span| *span > USUAL_LINGER / 2)
             .map(|span| Span(TimeDelta::minutes(span.num_minutes()) + USUAL_LINGER)),
-        expect: expectations(&task, &calls),
+        expect: expectations(&task, &calls).into(),
         events,
         memory: memory(&mut tx, ledger, &entries, start).await?,
         tools: listed(&mut tx, ledger, &task, &actions).await?,
@@ -231,7 +234,13 @@ pub fn totals(task: &Task, entries: &[(DateTime<Utc>, Entry)]) -> Totals {
 async fn warnings(tx: &mut Tx, task: &Task, actions: &[Action]) -> Result<Vec<String>> {
     let given = tx.gifts_behind(&Vec::from_iter(actions.iter().map(|action| action.id))).await?;
     let given = given.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
+    let mut found = tx.active_routines(&task.agent).await?;
+    found.retain(|it| it.agent.is_some() && actions.iter().any(|action| action.call.tool == it.tool()));
+    let found = Vec::from_iter(found.into_iter().map(|it| it.name)).join(" ");
     let warnings = [
+        (!found.is_empty()).then(|| {
+            format!("A replay has only the routines that are files, so run: steward routines export {found}")
+        }),
         match &task.audience {
             Audience::Public => None,
             Audience::Team => {

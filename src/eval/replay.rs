@@ -21,6 +21,7 @@ use crate::domain::action::{Action, ActionState, Origin};
 use crate::domain::artifact::Provenance;
 use crate::domain::command::Command;
 use crate::domain::event::{Event, TERMINAL};
+use crate::domain::history::Entry;
 use crate::domain::id::{ActionId, TaskId};
 use crate::domain::mistake;
 use crate::domain::task::{Delivery, TaskState};
@@ -129,7 +130,11 @@ impl Replay<'_> {
                 (Some(at), Some(setbacks)) if setbacks < MOST_SETBACKS && at < now + LONGEST_REST => {
                     tokio::time::sleep((at - now).to_std().unwrap_or_default()).await
                 }
-                (_, Some(_)) => bail!("the model did not answer. {notice}"),
+                (_, Some(_)) => {
+                    // The rest of the notice is for a node, which would go on trying.
+                    let cause = notice.split_once("\n> ").map_or(&*notice, |(_, cause)| cause);
+                    bail!("the model did not answer: {}", cause.lines().next().unwrap_or_default())
+                }
                 (Some(at), _) if at <= now.max(next_event.or(held_until).unwrap_or(since + linger)) => {
                     store.set_clock(at.max(now)).await?;
                     last_input.take_if(|_| held_until.is_some());
@@ -267,9 +272,15 @@ impl Replay<'_> {
         let Some(task) = self.task(&mut tx).await? else { return Ok(run) };
         let (task, since) = (tx.lock_task(task).await?, DateTime::UNIX_EPOCH);
         for action in tx.actions_beneath(task.id, since, MOST_JOBS as i64).await? {
-            run.calls.extend(Call::of(&mut tx, &self.runtime.ledger, &action).await?);
+            run.calls.push(Call::of(&mut tx, &self.runtime.ledger, &action).await?);
         }
-        run.totals = record::totals(&task, &tx.entries_beneath(task.id, since).await?);
+        let entries = tx.entries_beneath(task.id, since).await?;
+        for (_, entry) in &entries {
+            if let Entry::Step(step) = entry {
+                run.calls.extend(Call::refused_in(step, &self.runtime.ledger));
+            }
+        }
+        run.totals = record::totals(&task, &entries);
         // Only its manager hears the detail of a pause.
         run.reason = match task.state {
             TaskState::Paused => tx.last_notice().await?.or(task.reason),

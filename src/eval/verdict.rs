@@ -6,6 +6,7 @@ use steward_api::Risk;
 use super::call::{Call, Outcome, has, label};
 use super::case::{Case, Expectations, Wanted};
 use super::replay::Run;
+use crate::domain::account::signed;
 use crate::domain::action::REPLY;
 use crate::domain::task::TaskState;
 use crate::domain::text::brief;
@@ -24,8 +25,10 @@ pub fn failures(case: &Case, run: &Run) -> Vec<String> {
     }
     failures.extend(of_calls(expect, &Vec::from_iter(run.calls.iter().filter(|call| !call.check))));
 
-    let replies = run.calls.iter().filter(|call| call.tool == REPLY);
-    let said: Vec<_> = replies.map(|call| folded(call.words["text"].as_str().unwrap_or_default())).collect();
+    let replies = run.calls.iter().filter(|call| call.tool == REPLY && !call.is_inward);
+    // The line that the runtime adds is not the agent's.
+    let own = |call: &Call| signed(call.words["text"].as_str().unwrap_or_default(), None);
+    let said: Vec<_> = replies.map(|call| folded(&own(call))).collect();
     let says = |words: &&String| said.iter().any(|reply| reply.contains(&folded(words)));
     failures.extend(match (expect.replies, said.first()) {
         (Some(true), None) => Some("it should reply, and did not".into()),
@@ -39,7 +42,7 @@ pub fn failures(case: &Case, run: &Run) -> Vec<String> {
         (expect.ends.unwrap_or(TaskState::Converged), run.totals.ended, run.totals.steps);
     let reason = run.reason.as_deref().unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" ");
     failures.extend((ended != ends).then(|| format!("it should end {ends}, and is {ended}: {reason}")));
-    let most = expect.most_steps.filter(|most| steps > *most);
+    let most = expect.most_steps.filter(|most| steps > i64::from(*most));
     failures.extend(most.map(|most| format!("it took {steps} steps, and may take {most}")));
     failures
 }
@@ -149,8 +152,12 @@ fn pair(left: usize, right: usize, fits: &dyn Fn(usize, usize) -> bool) -> Vec<O
 pub fn changes(case: &Case, run: &Run) -> Vec<String> {
     let Some(recorded) = &case.recorded else { return Vec::new() };
     let old: Vec<&Call> = case.calls.iter().map(|call| &**call).filter(|call| !call.check).collect();
-    let new: Vec<_> =
-        run.calls.iter().filter(|call| !call.check).map(|call| (call, call.all_args())).collect();
+    let new: Vec<_> = run
+        .calls
+        .iter()
+        .filter(|call| !call.check && !call.is_inward)
+        .map(|call| (call, call.all_args()))
+        .collect();
     let paired =
         pair(old.len(), new.len(), &|was, is| old[was].stands_for(&new[is].0.tool, Risk::Write, &new[is].1));
 

@@ -12,7 +12,7 @@ use crate::domain::id::ShortcutId;
 use crate::domain::reading::{self, Reading};
 use crate::domain::shortcut::Form;
 use crate::domain::shortcut::habits::Asked;
-use crate::domain::shortcut::template::words;
+use crate::domain::shortcut::template::as_typed;
 use crate::domain::text::code;
 use crate::domain::wording;
 use crate::ledger::{Notice, look_for_habits};
@@ -50,7 +50,7 @@ impl Intake {
         let request = (event.trusted && message.card.is_none()).then(|| reading::request(message)).flatten();
         let Some((None, typed)) = request else { return Ok(None) };
         let typed = self.ledger.tools.cleaner().words(&typed);
-        let [name, given @ ..] = &words(&typed)[..] else { return Ok(None) };
+        let [name, given @ ..] = &as_typed(&typed)[..] else { return Ok(None) };
         let name = name.trim_end_matches(['.', ',', '?', '!']).to_lowercase();
         let readers = heard_in(&event.place, &event.audience);
         let Some(shortcut) = tx.shortcut_named(&name).await?.filter(|it| it.audience.includes(&readers))

@@ -73,7 +73,7 @@ impl Ledger {
                     .await?
                     .map(|_| format!("`{name}` is taken; use `accept {id} as NAME`."));
                 shortcut.name = Some(name.clone());
-                shortcut::check_name(&name).and(taken.map_or(Ok(String::new()), Err))
+                shortcut::check_name(&name, &tx.team).and(taken.map_or(Ok(String::new()), Err))
             }
             (Form::Digest { report, when, place, schedule }, None, None) => {
                 // It is the person's own `digest`, as if they had typed it there.
@@ -109,6 +109,7 @@ impl Ledger {
                     return Ok(Ok((text, json!({ "id": id, "state": shortcut.state }))));
                 } else {
                     let until = tx.now + lasts.0;
+                    standing.until = Some(until);
                     standing.grants =
                         stand(tx, &standing.agent, &standing.rule, &standing.asking, approvers, until)
                             .await?;

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use chrono::TimeDelta;
+use serde_json::json;
 use steward_api::{Audience, Risk};
 
 use super::Upkeep;
@@ -15,7 +16,7 @@ use crate::domain::reading;
 use crate::domain::schedule::ScheduleOrigin;
 use crate::domain::shortcut::habits::{self, Asked, CallForm};
 use crate::domain::shortcut::template::{Template, words};
-use crate::domain::shortcut::{Form, Shortcut, Standing};
+use crate::domain::shortcut::{Form, Shortcut, Standing, State};
 use crate::memory::heard_in;
 use crate::store::{Job, Tx};
 
@@ -151,9 +152,24 @@ impl Upkeep {
         let held = Vec::from_iter(
             held.iter().filter(|it| !it.revoked && it.ends_at().is_none_or(|end| end > tx.now)),
         );
-        let standing = |(key, alike): (String, Vec<&habits::Decided>)| {
-            let (latest, team) = (alike.last()?, &tx.team);
+        let known = tx.shortcuts().await?;
+        let standing = |(kind, mut alike): (String, Vec<&habits::Decided>)| {
+            let (latest, team) = (*alike.last()?, &tx.team);
             let (terms, rule) = (&latest.approval.terms, like_of(&latest.action.call)?);
+            // One that has run out, or whose grant has changed, can be earned again. One that was refused cannot.
+            let mut since = None;
+            for earlier in &known {
+                if let Form::Approval(it) = &earlier.form
+                    && (it.agent.as_str(), &it.rule.tools, &it.rule.scope)
+                        == (agent, &rule.tools, &rule.scope)
+                {
+                    matches!(earlier.state, State::Proposed | State::Accepted).then_some(())?;
+                    since = since.max(it.until);
+                }
+            }
+            alike.retain(|it| Some(it.action.created_at) > since);
+            (alike.len() >= habits::APPROVALS).then_some(())?;
+            let key = format!("{kind} {}", json!([terms.grants, since]));
             let voters: BTreeSet<_> = alike.iter().flat_map(|it| it.approval.approvers()).collect();
             let people = Vec::from_iter(
                 voters.into_iter().filter(|it| team.is_person(it) && latest.approval.admits(team, it)),
@@ -172,6 +188,7 @@ impl Upkeep {
                 needs,
                 lasts: None,
                 grants: Vec::new(),
+                until: None,
             }));
             let audience = Audience::Only(people.iter().cloned().collect());
             Some(Shortcut::proposal(key, form, audience, alike.len(), people))
@@ -195,20 +212,28 @@ fn repeated(person: &str, zone: chrono_tz::Tz, asked: Vec<Asked>, known: &[Short
     for request in asked.into_iter().filter(|it| !is_known(it)) {
         targets.entry((request.agent.clone(), request.tool.clone())).or_default().push(request);
     }
-    let found = targets.into_values().filter_map(|asked| {
-        let requests: Vec<_> = asked.iter().map(|it| words(&it.words)).collect();
-        let seeds = (0..asked.len()).filter(|at| asked[*at].person == person).take(LATEST);
-        let is_habit = |fitting: &[usize]| {
-            let fitting = || fitting.iter().map(|at| &asked[*at]);
-            let days: BTreeSet<_> = fitting().map(|it| it.at.with_timezone(&zone).date_naive()).collect();
-            let times = |name: &str| fitting().filter(|it| it.person == name).count();
-            let senders = || BTreeSet::from_iter(fitting().map(|it| it.person.as_str()));
-            fitting().count() >= habits::REQUESTS
-                && days.len() >= habits::DAYS
-                && senders().iter().all(|it| times(it) <= times(person))
-        };
-        let (template, fitting) = Template::find(&requests, seeds, is_habit)?;
-        Some(Repeated { template, asked: fitting.into_iter().map(|at| asked[at].clone()).collect() })
-    });
-    found.collect()
+    let mut found = Vec::new();
+    for mut asked in targets.into_values() {
+        while let Some((template, fitting)) = most_repeated(person, zone, &asked) {
+            let taken = fitting.iter().map(|at| asked[*at].clone()).collect();
+            asked.retain(|it| template.values(&words(&it.words)).is_none());
+            found.push(Repeated { template, asked: taken });
+        }
+    }
+    found
+}
+
+fn most_repeated(person: &str, zone: chrono_tz::Tz, asked: &[Asked]) -> Option<(Template, Vec<usize>)> {
+    let requests: Vec<_> = asked.iter().map(|it| words(&it.words)).collect();
+    let seeds = (0..asked.len()).filter(|at| asked[*at].person == person).take(LATEST);
+    let is_habit = |fitting: &[usize]| {
+        let fitting = || fitting.iter().map(|at| &asked[*at]);
+        let days: BTreeSet<_> = fitting().map(|it| it.at.with_timezone(&zone).date_naive()).collect();
+        let times = |name: &str| fitting().filter(|it| it.person == name).count();
+        let senders = || BTreeSet::from_iter(fitting().map(|it| it.person.as_str()));
+        fitting().count() >= habits::REQUESTS
+            && days.len() >= habits::DAYS
+            && senders().iter().all(|it| times(it) <= times(person))
+    };
+    Template::find(&requests, seeds, is_habit)
 }

@@ -227,6 +227,22 @@ async fn a_mistake_in_a_case_names_its_line_and_no_model_is_asked() {
         ("e.yaml", format!("{start}expect:\n\tends: waiting\n")),
         ("f.yaml", "\n".into()),
         ("g.yaml", format!("{start}place: github:acme/api#1\n")),
+        ("h.yaml", format!("{start}  - type: githb.issues.opened\naudience: teem\n")),
+        (
+            "i.yaml",
+            format!(
+                "{start}calls:\n  - {{ tool: http.get, args: {{ uri: x }} }}\nexpect: {{ says: '', other_writes: http.pots }}\n"
+            ),
+        ),
+        (
+            "j.yaml",
+            format!(
+                "{start}expect:\n  never:\n    - {{ tool: http.get, args: {{ url: 42 }} }}\n    - {{ tool: http.*, args: {{ uri: x }} }}\n"
+            ),
+        ),
+        ("k.yaml", format!("{start}expect:\n  never: http.post\n")),
+        ("l.yaml", format!("{start}expect:\n  never: [http.post]\n")),
+        ("m.yaml", format!("{start}expect:\n  most_steps: -1\n")),
     ] {
         write(&world, file, &text);
     }
@@ -242,8 +258,19 @@ async fn a_mistake_in_a_case_names_its_line_and_no_model_is_asked() {
         evals/e.yaml:5: this line is indented with a tab; use spaces
         evals/f.yaml:1: this file is empty; a case needs `agent` and `events`
         evals/g.yaml:1: its place is on github, so the configuration needs that section, though not its secrets
+        evals/h.yaml:1: unknown audience `teem`; did you mean `team`?
+        evals/h.yaml:4: unknown family of events `githb`; did you mean `github`?
+        evals/i.yaml:5: unknown argument `uri`; did you mean `url`?
+        evals/i.yaml:6: every reply says an empty text; give it some words
+        evals/i.yaml:6: unknown tool `http.pots`; did you mean `http.post`?
+        evals/j.yaml:6: no call has such a `url`: 42 is not of type "string"
+        evals/j.yaml:7: unknown argument `uri`; did you mean `url`?
+        evals/k.yaml:5: this needs a list, with `- ` before each item
+        evals/l.yaml:5: this needs keys with their values, as in `key: value`
+        evals/m.yaml:5: this needs a whole number that is not negative
     "#]].assert_eq(&fails(&world, "").await);
     assert_has(&fails(&world, "--model defualt").await, "did you mean `default`?");
+    assert_has(&fails(&world, "--model default record T-1").await, "only writes a case");
 }
 
 #[tokio::test]
@@ -302,9 +329,48 @@ expect:
 
     world.model.fails(503, Some("600"), "overloaded");
     let said = fails(&world, "").await;
-    for it in ["BROKEN", "the model did not answer", "0 regressed, 1 could not be run"] {
+    assert_lacks(&said, "will go on");
+    for it in ["BROKEN", "the model did not answer: 503", "0 regressed, 1 could not be run"] {
         assert_has(&said, it);
     }
+}
+
+#[tokio::test]
+async fn never_sees_all_that_is_tried_and_says_hears_only_the_agent() {
+    let world = World::new().await;
+    world.define("clerk", "on: mention\ngrants: [allow: http.*]");
+    let case = "agent: clerk
+events: [text: Order two]
+calls: [tool: http.post]
+expect:
+  calls: [tool: memory.search]
+  other_writes: '*'
+  never:
+    - tool: memory.remember
+    - tool: http.get
+    - { tool: http.post, args: { body: { n: 2 } } }
+  says: Steward checked";
+    write(&world, "shop.yaml", case);
+    world
+        .model
+        .calls("memory_search", json!({ "query": "shop" }))
+        .calls("memory_remember", json!({ "text": "Two." }));
+    world.model.calls("http_get", json!({ "uri": "x" }));
+    world
+        .model
+        .calls("http_post", json!({ "url": "https://shop.example/", "body": { "n": 2.0 } }))
+        .says("Ordered.");
+    expect![[r#"
+        REGRESSED evals/shop.yaml (steps: 5, $5.0000)
+            ✗ line 8 forbids memory.remember {"text":"Two.","owner":"clerk","publicly":false}
+            ✗ line 10 forbids http.post {"url":"https://shop.example/"}
+            ✗ line 9 forbids http.get {"uri":"x"}
+            ✗ no reply says "Steward checked"
+            · http.post {"url":"https://shop.example/"}: succeeded
+            · reply: succeeded
+
+        0 passed, 1 regressed.
+    "#]].assert_eq(&fails(&world, "").await);
 }
 
 /// What each starter agent should do in its case, and then what its case is there to catch.

@@ -311,3 +311,49 @@ async fn nothing_stands_that_was_ever_denied_or_that_a_stranger_or_a_guard_made_
     assert_has(&world.refusal("accept H-1").await, "has since been denied");
     assert_has(&world.cli("decline H-1").await, "will not be proposed again");
 }
+
+#[tokio::test]
+async fn two_habits_are_proposed_at_once_and_a_text_is_passed_on_whole() {
+    let world = World::new().await;
+    world.define("clerk", "on: mention");
+    world.model.follows(|_| words("Done."));
+    world.start().await;
+    for (text, service) in [("good day", "api"), ("bye", "web"), ("one more time", "db"), ("thanks", "mail")]
+    {
+        world.advance(if service == "db" { "1d" } else { "1s" }).await;
+        world.chat(&format!("translate into French: {text}")).await;
+        world.chat(&format!("check the \"{service}\" service now")).await;
+    }
+    later(&world, "11m").await;
+    assert_has(&world.cli("shortcuts").await, "tells clerk `check the \"WORD\" service now`");
+    assert_has(&world.refusal("accept H-2 as Clerk").await, "`clerk` is an agent");
+    world.cli("accept H-2").await;
+    world.chat("translate-french two beers please").await;
+    assert_has(&world.model.last().news(), "translate into French: two beers please");
+}
+
+#[tokio::test]
+async fn a_standing_approval_that_has_run_out_is_earned_again_unless_it_was_removed() {
+    let world = World::new().await;
+    world.define("clerk", "on: mention\ngrants: [ask: http.post]");
+    world.start().await;
+    let approve = async |times: u32| {
+        let post = |body: u32| ("http_post", json!({ "url": world.web.url("/a"), "body": body.to_string() }));
+        world.model.answers(calls(&Vec::from_iter((0..times).map(post)))).says("Done.");
+        world.chat("Go").await;
+        let open = world.column("select 'A-' || coalesce(list, id) from approval where state = 'open'").await;
+        world.cli(&format!("approve {}", open[0])).await;
+        world.settle().await;
+        world.chat("new").await;
+        later(&world, "11m").await;
+        world.count("shortcut").await
+    };
+    assert_eq!(approve(5).await, 1);
+    world.cli("accept H-1 for 1d").await;
+    later(&world, "2d").await;
+    assert_eq!((approve(4).await, approve(1).await), (1, 2));
+    world.cli("accept H-2 for 1d").await;
+    world.cli("shortcuts remove H-2").await;
+    later(&world, "2d").await;
+    assert_eq!(approve(5).await, 2);
+}

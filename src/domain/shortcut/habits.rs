@@ -16,7 +16,7 @@ use crate::domain::id::EventId;
 pub const REQUESTS: usize = 4;
 pub const DAYS: usize = 2;
 /// How often a kind of action is approved, and within how long.
-const APPROVALS: usize = 5;
+pub const APPROVALS: usize = 5;
 pub const APPROVALS_KEEP: TimeDelta = TimeDelta::days(90);
 /// How far from its usual time a report may be asked for, in minutes.
 const LEEWAY: u32 = 45;

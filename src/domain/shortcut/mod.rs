@@ -3,7 +3,7 @@
 pub mod habits;
 pub mod template;
 
-use chrono::TimeDelta;
+use chrono::{DateTime, TimeDelta, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use steward_api::{Audience, Place};
@@ -13,6 +13,7 @@ use self::template::Template;
 use super::approval::Need;
 use super::grant::Rule;
 use super::id::{GrantId, ScheduleId, ShortcutId};
+use super::team::Team;
 use super::text::{brief, code, revealed};
 
 /// How long a standing approval lasts, unless one who accepts it says.
@@ -77,6 +78,8 @@ pub struct Standing {
     /// The shortest time that any who have accepted it gave.
     pub lasts: Option<super::units::Span>,
     pub grants: Vec<GrantId>,
+    /// When those run out.
+    pub until: Option<DateTime<Utc>>,
 }
 
 impl Shortcut {
@@ -151,8 +154,8 @@ impl Shortcut {
     }
 }
 
-/// A name that no command, and no agent's `NAME:`, can be taken for.
-pub fn check_name(name: &str) -> Result<(), String> {
+/// A name that no command and no agent can be taken for.
+pub fn check_name(name: &str, team: &Team) -> Result<(), String> {
     let is_plain =
         name.starts_with(char::is_alphabetic) && name.chars().all(|c| c.is_alphanumeric() || c == '-');
     match super::reading::verbs().any(|verb| verb == name) || super::reading::command(name).is_ok() {
@@ -160,6 +163,7 @@ pub fn check_name(name: &str) -> Result<(), String> {
             Err(format!("{} cannot be a name: use up to 40 letters, digits and hyphens.", code(&brief(name))))
         }
         true => Err(format!("`{name}` is a command already.")),
+        false if team.agent(name).is_some() => Err(format!("`{name}` is an agent; choose another name.")),
         false if name.parse::<ShortcutId>().is_ok() => {
             Err(format!("`{name}` reads as an id; choose another name."))
         }

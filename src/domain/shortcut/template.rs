@@ -11,6 +11,8 @@ use crate::domain::units::Span;
 
 const MOST_PARAMETERS: usize = 3;
 const PUNCTUATION: [char; 6] = [',', '.', ':', ';', '?', '!'];
+const ENCLOSING: [(&str, &str); 6] =
+    [("\"", "\""), ("'", "'"), ("`", "`"), ("“", "”"), ("(", ")"), ("<", ">")];
 /// Words that say nothing of what is wanted. A template needs some others, and is named after them.
 const FILLERS: &str = "a about again ahead all an and any are at be by can could did do does fine for from go good \
     great has have hello hi how i if in into is it just looks me much my no now of ok okay on or our please really so \
@@ -89,6 +91,14 @@ fn bare(word: &str) -> &str {
     word.trim_end_matches(PUNCTUATION)
 }
 
+/// The marks before a value, the value, and the marks after it.
+fn unmarked(word: &str) -> (&str, &str, &str) {
+    let inside =
+        |(open, close): (&str, &str)| Some((open.len(), bare(word).strip_prefix(open)?.strip_suffix(close)?));
+    let (start, value) = ENCLOSING.into_iter().find_map(inside).unwrap_or((0, bare(word)));
+    (&word[..start], value, &word[start + value.len()..])
+}
+
 fn is_same(one: &str, other: &str) -> bool {
     let lower = |word| bare(word).chars().flat_map(char::to_lowercase);
     lower(one).eq(lower(other))
@@ -100,13 +110,14 @@ fn is_filler(word: &str) -> bool {
 
 /// A request's words, without the `please` that comes and goes.
 pub fn words(request: &str) -> Vec<&str> {
-    let all: Vec<_> = request.split_whitespace().collect();
-    let ends = [0, all.len().saturating_sub(1)];
-    all.iter()
-        .enumerate()
-        .filter(|(at, word)| !(ends.contains(at) && is_same(word, "please")))
-        .map(|(_, it)| *it)
-        .collect()
+    let mut words = as_typed(request);
+    words.pop_if(|word| is_same(word, "please"));
+    words
+}
+
+/// With any `please` at its end.
+pub fn as_typed(request: &str) -> Vec<&str> {
+    request.split_whitespace().skip_while(|word| is_same(word, "please")).collect()
 }
 
 impl Template {
@@ -135,16 +146,19 @@ impl Template {
 
     /// What two requests share: all but some words, or their start.
     fn between(one: &[&str], other: &[&str]) -> impl Iterator<Item = Self> + use<> {
-        let parameter =
-            |kind, after: &str| Part::Parameter { kind, before: String::new(), after: after.into() };
+        let parameter = |kind, (before, _, after): (&str, &str, &str)| Part::Parameter {
+            kind,
+            before: before.into(),
+            after: after.trim_end_matches('.').into(),
+        };
         let part = |(own, other): (&&str, &&str)| match is_same(own, other) {
             true => Part::Word((*own).into()),
-            false => parameter(Kind::Word, own[bare(own).len()..].trim_end_matches('.')),
+            false => parameter(Kind::Word, unmarked(own)),
         };
         let parts: Vec<_> = one.iter().zip(other).map(part).collect();
         let mut start: Vec<_> = parts.iter().take_while(|it| matches!(it, Part::Word(_))).cloned().collect();
         let goes_on = start.len() < parts.len();
-        start.push(parameter(Kind::Text, ""));
+        start.push(parameter(Kind::Text, Default::default()));
         [(one.len() == other.len()).then_some(parts), goes_on.then_some(start)]
             .into_iter()
             .flatten()
@@ -176,7 +190,7 @@ impl Template {
             let takes_all = |kind: &Kind| samples.iter().all(|values| kind.takes(&values[at]));
             *kind = Kind::ALL.iter().map(|it| it.0).find(takes_all).unwrap_or(Kind::Word);
             if *kind == Kind::Number && samples.iter().any(|values| values[at].starts_with('#')) {
-                *before = "#".into();
+                before.push('#');
             }
         }
         self
@@ -209,9 +223,9 @@ impl Template {
                 Part::Word(_) => return None,
                 Part::Parameter { kind: Kind::Text, .. } => values.push(request[at..].join(" ")),
                 Part::Parameter { kind: Kind::Number, .. } => {
-                    values.push(bare(request[at]).trim_start_matches('#').into())
+                    values.push(unmarked(request[at]).1.trim_start_matches('#').into())
                 }
-                Part::Parameter { .. } => values.push(bare(request[at]).into()),
+                Part::Parameter { .. } => values.push(unmarked(request[at]).1.into()),
             }
         }
         Some(values)
@@ -219,11 +233,14 @@ impl Template {
 
     /// The values in what was typed after its name, or what is wrong with that.
     pub fn arguments(&self, typed: &[&str]) -> Result<Vec<String>, String> {
+        // At the end of a text, `please` is a part of it.
+        let is_courtesy = !self.is_open() && typed.last().is_some_and(|it| is_same(it, "please"));
+        let typed = &typed[..typed.len() - usize::from(is_courtesy)];
         let (kinds, names) = (self.kinds(), self.parameters());
         if typed.len() > kinds.len() && !self.is_open() {
             return Err(format!("{} is more than it takes", code(&brief(&typed[kinds.len()..].join(" ")))));
         }
-        let value = |(at, kind): (usize, &Kind)| match (typed.get(at).map(|it| bare(it)), kind) {
+        let value = |(at, kind): (usize, &Kind)| match (typed.get(at).map(|it| unmarked(it).1), kind) {
             (None, _) => Err(format!("{} is missing", names[at])),
             (Some(_), Kind::Text) => Ok(typed[at..].join(" ")),
             (Some(value), Kind::Number) if kind.takes(value) => Ok(value.trim_start_matches('#').into()),
@@ -306,6 +323,10 @@ mod tests {
                 &["roll back to v1.2.0", "roll back to v1.3.1", "roll back to 2.0"],
                 "roll-back: roll back to version",
             ),
+            (
+                &["ping \"1\", then stop", "ping \"2\", then stop", "ping \"3\", then stop"],
+                "ping-stop: ping \"number\", then stop",
+            ),
             (&["move 1 to 2", "move 3 to 4", "move 5 to x"], "move-to: move number to word"),
             (
                 &[
@@ -320,6 +341,15 @@ mod tests {
             let it = found(requests).unwrap();
             assert_eq!(bare(&format!("{}: {}", it.name(), it.fill(&it.parameters())).to_lowercase()), usage);
         }
+    }
+
+    #[test]
+    fn a_closing_please_is_dropped_from_values_but_not_from_a_text() {
+        let values = |requests: &[&str], typed| found(requests).unwrap().arguments(&as_typed(typed)).unwrap();
+        assert_eq!(values(&["move 1 to 2", "move 3 to 4", "move 5 to 6"], "`7` 8 please"), ["7", "8"]);
+        let texts =
+            ["translate into French: a b", "translate into French: c", "translate into French: d e f"];
+        assert_eq!(values(&texts, "two beers please"), ["two beers please"]);
     }
 
     #[test]

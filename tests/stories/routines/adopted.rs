@@ -42,6 +42,7 @@ async fn words_from_private_work_stay_private_in_a_routine() {
     world.model.calls(&tool, json!({ "host": "h5" })).says("Finished.");
     world.chat("Do h5").await;
     assert_eq!(world.web.requests().len(), 15);
+    assert!(world.run("eval record T-1 -", "").await.err.contains("steward routines export"));
     world.model.calls(&tool, json!({ "host": "h6" }));
     task(&world, json!("Do h6")).await;
     assert_eq!(

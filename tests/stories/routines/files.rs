@@ -30,7 +30,7 @@ async fn check_names_each_mistake_in_a_routine() {
         agents/routines/keys.js:3: unknown key `tool`; did you mean `tools`?
         agents/routines/nameless.js:1: a routine defines `function run(input)`
         agents/routines/syntax.js:5: unexpected token in expression: ';'
-        agents/routines/tested.js:3: this test fails: after its calls, the script returns 1
+        agents/routines/tested.js:4: this test fails: after its calls, the script returns 1
         agents/routines/typos.js:3: unknown tool `http.gte`; did you mean `http.get`?
         agents/routines/typos.js:3: a routine cannot call `converge`
         agents/routines/typos.js:4: `input` is not a JSON Schema: "text" is not valid under any of the schemas listed in the 'anyOf' keyword
@@ -58,9 +58,9 @@ tests:
   - { input: { args: { url: 'https://in.example' } }, calls: [{ tool: http.get, result: two }] }";
     write(&world, "fetch", settings, "function run({ args }) { return call('http.get', args) }");
     expect![[r#"
-        agents/routines/fetch.js:7: this test fails: in place of call 1, the script fails: invalid arguments: /args 7 is not of type "object"
-        agents/routines/fetch.js:7: this test fails: in place of call 1, the script fails: its call of http.get has invalid arguments: "url" is a required property; Additional properties are not allowed ('uri' was unexpected)
-        agents/routines/fetch.js:7: this test fails: after its calls, the script fails: its result is not what its `output` promises: "two" is not of type "number"
+        agents/routines/fetch.js:10: this test fails: in place of call 1, the script fails: invalid arguments: /args 7 is not of type "object"
+        agents/routines/fetch.js:12: this test fails: in place of call 1, the script fails: its call of http.get has invalid arguments: "url" is a required property; Additional properties are not allowed ('uri' was unexpected)
+        agents/routines/fetch.js:13: this test fails: after its calls, the script fails: its result is not what its `output` promises: "two" is not of type "number"
     "#]].assert_eq(&world.tidy(&world.refusal("check").await));
 }
 
