@@ -7,6 +7,9 @@
 calls with 1 KB results, each durable before the next begins. Model and tools are plain functions.
 """
 
+# The peers are installed only for this benchmark.
+# mypy: disable-error-code="import-not-found"
+
 import os
 import secrets
 import sys

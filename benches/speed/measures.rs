@@ -16,7 +16,9 @@ const WARM_UP: usize = 300;
 const WAKEUPS: usize = 3000;
 const SLEEPERS: usize = 100_000;
 const LEDGER_ROWS: usize = 10_000_000;
-const IDLE: Duration = Duration::from_secs(60);
+const SETTLING: Duration = Duration::from_secs(30);
+/// Long enough for a node to look through the sleepers' files once.
+const ASLEEP: Duration = Duration::from_secs(210);
 
 pub async fn throughput() {
     let it = Installation::new("").await;
@@ -102,7 +104,7 @@ pub async fn memory() {
     for (channels, sections) in [("no channel", ""), ("all four channels", &all)] {
         let it = Installation::new(sections).await;
         let node = it.node().await;
-        sleep(IDLE / 2).await;
+        sleep(SETTLING).await;
         assert_eq!(it.count("job where kind = 'listen' and not caught_up").await, 0);
         println!("Idle with {channels}: {:.0} MB", node.resident_megabytes());
     }
@@ -131,11 +133,11 @@ pub async fn agents() {
     let started = Instant::now();
     let node = it.node().await;
     println!("From start to ready with them: {:.1} s", started.elapsed().as_secs_f64());
-    sleep(IDLE / 4).await;
+    sleep(SETTLING).await;
     let before = node.processor_time() + it.database_time().await;
-    sleep(IDLE).await;
+    sleep(ASLEEP).await;
     let share =
-        (node.processor_time() + it.database_time().await).saturating_sub(before).div_duration_f64(IDLE);
+        (node.processor_time() + it.database_time().await).saturating_sub(before).div_duration_f64(ASLEEP);
     let (calls, size) = (it.outside.seen().requests, node.resident_megabytes());
     println!("Asleep: {calls} model calls, {:.2}% of a core with Postgres, {size:.0} MB", share * 100.0);
     report_rate(&format!("{SLEEPERS} agents"), &it, &node).await;
