@@ -90,14 +90,20 @@ impl Client {
         request: Request<'_>,
         doubt: fn(String) -> Fault,
     ) -> Result<T, Failure> {
-        let request =
-            (request.build(self.http()?, &self.authorization()?, self.url.as_ref().map(Url::as_str)))
-                .map_err(|_| Fault::refused("`discord.token` holds characters that no token has"))?;
+        let is_pin = matches!(request.route_ref(), Route::ChannelPin { .. });
+        let built = request.build(self.http()?, &self.authorization()?, self.url.as_ref().map(Url::as_str));
+        let mut request = (built.ok().and_then(|it| it.build().ok()))
+            .ok_or_else(|| Fault::refused("`discord.token` holds characters that no token has"))?;
+        // serenity knows only the route that Discord has deprecated.
+        if is_pin {
+            let path = request.url().path().replace("/pins/", "/messages/pins/");
+            request.url_mut().set_path(&path);
+        }
         let broken = |error: reqwest::Error| match error.is_connect() {
             true => Fault::retry(format!("cannot reach Discord: {}", cause(error))),
             false => doubt(format!("no answer from Discord: {}", cause(error))),
         };
-        let response = request.send().await.map_err(broken)?;
+        let response = self.http()?.execute(request).await.map_err(broken)?;
         let status = response.status();
         let wait = response.headers().get("retry-after").and_then(|wait| wait.to_str().ok()?.parse().ok());
         let body: Value =
@@ -218,6 +224,8 @@ fn hint(status: StatusCode, body: &Value) -> &'static str {
     match body["code"].as_u64() {
         _ if status == StatusCode::UNAUTHORIZED => " (check `discord.token`)",
         Some(50001 | 50013 | 160002) => " (check the bot's permissions in that channel)",
+        // Also the answer to a repeated post whose first copy is gone.
+        Some(10008) => " (it was posted, and somebody has deleted it)",
         Some(50007 | 50278) => " (they must share a server with the bot, and allow direct messages from it)",
         Some(10013 | 50033) => {
             " (discord:ID is a person's direct messages; a channel is discord:SERVER/CHANNEL)"

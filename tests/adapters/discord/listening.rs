@@ -258,6 +258,23 @@ async fn it_keeps_a_heartbeat_and_comes_back_from_a_close_with_no_code() {
 }
 
 #[tokio::test]
+async fn a_message_that_the_gateway_drops_is_found_in_history() {
+    let mut rig = Rig::idle().await;
+    rig.discord.ask_for_heartbeats_every(1000);
+    rig.listen().await;
+    let (thread, dm) = (rig.discord.thread(&rig.general), rig.discord.dm("dana"));
+    for (channel, text) in [(&rig.general, "@steward a"), (&thread, "@steward b"), (&dm, "@steward c")] {
+        rig.discord.say_unannounced("dana", channel, text);
+    }
+    // These move their channels' cursors past what was dropped.
+    rig.discord.say("dana", &rig.general, "@steward d");
+    rig.discord.say("dana", &dm, "@steward e");
+    let mut texts = rig.texts(5).await;
+    texts.sort();
+    assert_eq!(texts, ["a", "b", "c", "d", "e"].map(|it| format!("@steward {it}")));
+}
+
+#[tokio::test]
 async fn a_crash_loop_cannot_use_up_the_days_sessions() {
     let mut rig = Rig::idle().await;
     for _ in 0..20 {

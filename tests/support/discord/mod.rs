@@ -139,6 +139,14 @@ impl Discord {
         world.shown(id)
     }
 
+    /// It is in history, and the gateway never tells of it.
+    pub fn say_unannounced(&self, who: &str, channel: &Channel, text: &str) {
+        let mut world = self.world();
+        let (author, sessions) = (world.user(who), std::mem::take(&mut world.sessions));
+        world.create(author, channel.id, &picked(text), json!({}));
+        world.sessions = sessions;
+    }
+
     pub fn react(&self, who: &str, to: &Message, emoji: &str) {
         const GUILD_MESSAGE_REACTIONS: u64 = 1 << 10;
         let (user, mut world) = (self.user_id(who), self.world());

@@ -205,7 +205,7 @@ impl World {
                 Ok(page.into_iter().rev().map(|id| self.message(id, self.grants_content)).collect())
             }
             ("POST", ["messages"]) => self.post(channel, body),
-            ("PUT" | "DELETE", ["pins", message]) if self.messages.contains_key(&id(message)) => {
+            ("PUT" | "DELETE", ["messages", "pins", message]) if self.messages.contains_key(&id(message)) => {
                 Ok(Value::Null)
             }
             (_, ["messages", message, ..])

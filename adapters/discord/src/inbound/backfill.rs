@@ -1,4 +1,4 @@
-//! Reads what was said while nobody listened.
+//! Reads what was said while nobody listened, or what the gateway did not bring.
 
 use chrono::{DateTime, SecondsFormat, TimeDelta, Utc};
 use serde::de::DeserializeOwned;
@@ -15,6 +15,10 @@ use crate::spot::{Room, Spot};
 const SPAN: &str = "span";
 const DMS: &str = "dms";
 const MOST_DMS: usize = 1000;
+/// A DM has to be read to tell whether it has news, so only those that were met last are reconciled.
+const DMS_RECONCILED: usize = 20;
+/// How far one reconciliation reaches back into the last, for a clock that runs ahead of Discord's.
+const OVERLAP: TimeDelta = TimeDelta::minutes(1);
 /// Covers a connection that was dead before anyone knew, and a clock that runs ahead of Discord's.
 const MARGIN: TimeDelta = TimeDelta::minutes(10);
 
@@ -57,24 +61,48 @@ struct Threads {
 }
 
 impl Session<'_> {
-    pub(super) async fn catch_up(&mut self, guilds: Vec<GuildId>) -> Result<(), Fault> {
+    pub(super) async fn catch_up(&mut self, guilds: &[GuildId]) -> Result<(), Fault> {
         self.dms = position(self.inbox, DMS).await?.unwrap_or_default();
         self.learn_dms(self.discord.spots.dms()).await?;
         for (channel, user) in self.dms.clone() {
             self.discord.spots.remember(channel, Spot::Dm(user));
             unless_closed(self.backfill(channel, Spot::Dm(user), None).await)?;
         }
-        for guild in guilds {
-            for room in self.rooms(guild).await? {
-                let spot = Spot::in_guild(guild, room.id, room.kind, room.parent_id);
-                self.discord.spots.remember(room.id, spot);
-                // A forum's last "message" is its last thread.
-                if !is_forum(&room) && room.last_message_id > Some(snowflake::before(self.span.until)) {
-                    unless_closed(self.backfill(room.id, spot, None).await)?;
-                }
+        for &guild in guilds {
+            let mut rooms = self.open_rooms(guild).await?;
+            rooms.extend(self.archived_in(&rooms).await?);
+            for (channel, spot) in self.with_news(guild, rooms, snowflake::before(self.span.until)) {
+                unless_closed(self.backfill(channel, spot, None).await)?;
             }
         }
         Ok(())
+    }
+
+    /// Takes the recent messages that did not come live. Discord promises no event, even on a sound connection.
+    pub(super) async fn reconcile(&mut self, guilds: &[GuildId]) -> Result<(), Fault> {
+        let (now, floor) = (Utc::now(), snowflake::before(self.span.from.max(self.reconciled - OVERLAP)));
+        self.taken = self.taken.split_off(&floor);
+        let dms = self.dms.iter().rev().take(DMS_RECONCILED);
+        let mut channels: Vec<_> = dms.map(|&(channel, user)| (channel, Spot::Dm(user))).collect();
+        for &guild in guilds {
+            channels.extend(self.with_news(guild, self.open_rooms(guild).await?, floor));
+        }
+        for (channel, spot) in channels {
+            unless_closed(self.take_between(channel, spot, floor, None).await)?;
+        }
+        self.reconciled = now;
+        Ok(())
+    }
+
+    /// Those that have a message past `floor`.
+    fn with_news(&self, guild: GuildId, rooms: Vec<Room>, floor: MessageId) -> Vec<(ChannelId, Spot)> {
+        let with_news = |room: Room| {
+            let spot = Spot::in_guild(guild, room.id, room.kind, room.parent_id);
+            self.discord.spots.remember(room.id, spot);
+            // A forum's last "message" is its last thread.
+            (!is_forum(&room) && room.last_message_id > Some(floor)).then_some((room.id, spot))
+        };
+        rooms.into_iter().filter_map(with_news).collect()
     }
 
     /// Keeps DMs in mind for the next catch-up, and says whether any was new.
@@ -98,7 +126,17 @@ impl Session<'_> {
     ) -> Result<(), Fault> {
         // A DM that began in some downtime is found only when it is written in again.
         let floor = snowflake::before(if spot.guild().is_some() { self.span.until } else { self.span.from });
-        let mut after = position(self.inbox, &cursor_of(channel)).await?.unwrap_or(floor).max(floor);
+        let after = position(self.inbox, &cursor_of(channel)).await?.unwrap_or(floor).max(floor);
+        self.take_between(channel, spot, after, end).await
+    }
+
+    async fn take_between(
+        &mut self,
+        channel: ChannelId,
+        spot: Spot,
+        mut after: MessageId,
+        end: Option<MessageId>,
+    ) -> Result<(), Fault> {
         loop {
             let page = patiently(|| self.discord.client.messages(channel, Some(after), PAGE)).await?;
             for listed in &page {
@@ -114,11 +152,17 @@ impl Session<'_> {
         }
     }
 
-    /// A server's channels, its open threads, and those that may have been archived unheard.
-    async fn rooms(&self, guild_id: GuildId) -> Result<Vec<Room>, Fault> {
+    /// A server's channels and its open threads.
+    async fn open_rooms(&self, guild_id: GuildId) -> Result<Vec<Room>, Fault> {
         let mut rooms: Vec<Room> = self.list(Route::GuildChannels { guild_id }, None).await?;
-        let mut threads = self.list::<Threads>(Route::GuildThreadsActive { guild_id }, None).await?.threads;
-        for room in &rooms {
+        rooms.extend(self.list::<Threads>(Route::GuildThreadsActive { guild_id }, None).await?.threads);
+        Ok(rooms)
+    }
+
+    /// The threads that may have been archived unheard.
+    async fn archived_in(&self, rooms: &[Room]) -> Result<Vec<Room>, Fault> {
+        let mut threads = Vec::new();
+        for room in rooms {
             if room.kind == ChannelType::Text {
                 let private = Route::ChannelJoinedPrivateThreads { channel_id: room.id };
                 threads.extend(self.list::<Threads>(private, None).await?.threads);
@@ -127,8 +171,7 @@ impl Session<'_> {
                 threads.extend(self.lately_archived(room.id).await?);
             }
         }
-        rooms.extend(threads);
-        Ok(rooms)
+        Ok(threads)
     }
 
     async fn lately_archived(&self, channel_id: ChannelId) -> Result<Vec<Room>, Fault> {

@@ -33,15 +33,20 @@ impl Session<'_> {
         spot: Spot,
         listed: &Listed,
     ) -> Result<(), Fault> {
+        if self.taken.contains(&listed.id) {
+            return Ok(());
+        }
         let cursor = Cursor { name: cursor_of(channel), position: json!(listed.id) };
         let arrival = match &listed.message {
             Ok(message) => self.read(spot, message).await?.map(Arrival::from),
             Err(error) => Some(skip(listed.id, error)),
         };
         match arrival {
-            Some(arrival) => self.commit(arrival, Some(cursor)).await,
-            None => patiently(|| self.inbox.advance(cursor.clone())).await.map_err(Fault::retry),
+            Some(arrival) => self.commit(arrival, Some(cursor)).await?,
+            None => patiently(|| self.inbox.advance(cursor.clone())).await.map_err(Fault::retry)?,
         }
+        self.taken.insert(listed.id);
+        Ok(())
     }
 
     /// An update also comes for a pin or a link's preview. Those leave the time of the last edit as it was.

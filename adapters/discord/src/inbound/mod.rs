@@ -1,7 +1,7 @@
 //! Listens on the gateway.
 //!
-//! Invariant: a channel's cursor never passes a message that has not been accepted. So live messages wait
-//! in line until history has been read. Interactions cannot wait, and have a line of their own.
+//! Invariant: a channel's cursor never passes a message that was heard of and has not been accepted. So live messages
+//! wait in line until history has been read. Interactions cannot wait, and have a line of their own.
 
 mod allowance;
 mod backfill;
@@ -10,7 +10,7 @@ mod messages;
 mod socket;
 pub mod text;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,7 +19,9 @@ use async_trait::async_trait;
 use chrono::{DateTime, Utc};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use serenity::all::{BotGateway, ChannelId, Event, GatewayIntents, GuildId, Message, RoleId, Route, UserId};
+use serenity::all::{
+    BotGateway, ChannelId, Event, GatewayIntents, GuildId, Message, MessageId, RoleId, Route, UserId,
+};
 use steward_api::{Arrival, Audience, Author, Cursor, Fault, Inbox, Listener, Trust};
 use tokio::sync::mpsc::{self, Receiver};
 use tokio::time::{Instant, MissedTickBehavior};
@@ -35,7 +37,9 @@ use crate::spot::Spot;
 const LINE: usize = 10_000;
 const READY_LIMIT: Duration = Duration::from_secs(60);
 /// Several heartbeats long.
-const PULSE: Duration = Duration::from_secs(150);
+const SILENCE_LIMIT: Duration = Duration::from_secs(150);
+/// How many heartbeats, of about 41 seconds, lie between two looks for what the gateway has dropped.
+const BEATS_A_ROUND: u32 = 3;
 
 pub struct Gateway(pub Arc<Discord>);
 
@@ -67,7 +71,8 @@ impl Listener for Gateway {
         };
         let socket = Socket::open(gateway.url, &discord.client.authorization()?, intents, deliver).await?;
 
-        let mut session = Session { discord, inbox, me, span, dms: Vec::new(), roles: HashMap::new() };
+        let (dms, roles, taken) = Default::default();
+        let mut session = Session { discord, inbox, me, span, dms, roles, taken, reconciled: Utc::now() };
         tokio::try_join!(session.follow(events, &socket), async {
             interactions::serve(discord, inbox, me, interactions).await;
             Ok(())
@@ -85,6 +90,10 @@ struct Session<'a> {
     /// The DMs that are known, which Discord does not list.
     dms: Vec<(ChannelId, UserId)>,
     roles: HashMap<GuildId, Option<RoleId>>,
+    /// The latest messages that have been taken.
+    taken: BTreeSet<MessageId>,
+    /// Up to when history has been compared with what the gateway brought.
+    reconciled: DateTime<Utc>,
 }
 
 impl Session<'_> {
@@ -102,10 +111,12 @@ impl Session<'_> {
         if let Err(fault) = interactions::register(self.discord, ready.application.id).await {
             tracing::warn!("cannot register Discord's slash command: {fault}");
         }
-        self.catch_up(ready.guilds.iter().map(|guild| guild.id).collect()).await?;
+        let guilds: Vec<_> = ready.guilds.iter().map(|guild| guild.id).collect();
+        self.catch_up(&guilds).await?;
         self.inbox.caught_up().await?;
 
-        let mut pulse = tokio::time::interval_at(Instant::now() + PULSE, PULSE);
+        let (mut beats, mut last_beat) = (0, Instant::now());
+        let mut pulse = tokio::time::interval(Duration::from_secs(1));
         pulse.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             tokio::select! {
@@ -114,9 +125,16 @@ impl Session<'_> {
                     Some(event) => self.hear(*event).await?,
                     None => return Ok(()),
                 },
-                _ = pulse.tick() => match socket.has_pulse().await {
-                    true => self.span.extend(self.inbox).await?,
-                    false => return Err(Fault::retry("Discord's gateway has gone silent")),
+                _ = pulse.tick() => if socket.has_pulse().await {
+                    (beats, last_beat) = ((beats + 1) % BEATS_A_ROUND, Instant::now());
+                    if beats == 0 {
+                        if let Err(fault) = self.reconcile(&guilds).await {
+                            tracing::warn!("cannot look for messages that Discord's gateway has dropped: {fault}");
+                        }
+                        self.span.extend(self.inbox).await?;
+                    }
+                } else if last_beat.elapsed() > SILENCE_LIMIT {
+                    return Err(Fault::retry("Discord's gateway has gone silent"));
                 },
             }
         }
