@@ -19,7 +19,7 @@ use crate::domain::text::{brief, one_line};
 use crate::domain::units::Span;
 use crate::store::{AuditFilter, Store};
 
-const FAMILIES: [&str; 11] = [
+const FAMILIES: [&str; 12] = [
     "ruling",
     "action",
     "approval",
@@ -30,6 +30,7 @@ const FAMILIES: [&str; 11] = [
     "memory",
     "token",
     "retention",
+    "backup",
     "audit",
 ];
 

@@ -1,6 +1,8 @@
 //! Arguments and wiring: the only code that names an adapter.
 
+mod archive;
 mod audit;
+mod backup;
 mod chat;
 mod check;
 mod eval;
@@ -56,6 +58,13 @@ enum Verb {
     Publish,
     /// List, export or verify the record of all that was ruled, decided, done and changed
     Audit(audit::Options),
+    /// Write the database and the channels' keys to one file, while nodes run or not
+    Backup {
+        /// Where to write it, or - for the standard output
+        file: PathBuf,
+    },
+    /// Fill a new database from a backup, and hold all that may have been done since
+    Restore(backup::Restore),
     /// Make and revoke the tokens with which other programs run commands over HTTP
     #[command(subcommand)]
     Token(token::Verb),
@@ -165,6 +174,8 @@ async fn run(cli: Cli, output: Output) -> Result<ExitCode> {
         Verb::Run => Session::with(config, serve).await,
         Verb::Chat { agent } => Session::with(config, async |it| chat::chat(it, agent, output).await).await,
         Verb::Audit(options) => Session::with(config, async |it| audit::run(it, options, output).await).await,
+        Verb::Backup { file } => Box::pin(backup::backup(config, &file, output)).await,
+        Verb::Restore(options) => Box::pin(backup::restore(options, config, output)).await,
         Verb::Token(verb) => Session::with(config, async |it| token::run(it, verb, output).await).await,
         Verb::Publish => Session::with(config, async |it| publish(it, output).await).await,
         Verb::Command(words, form) => {
@@ -220,10 +231,13 @@ async fn serve(session: &Session) -> Result<ExitCode> {
     let address = socket.local_addr()?;
     let node = Node::start(session.runtime.clone(), Some(socket)).await?;
     tracing::info!("ready on http://{address}");
-    interrupted.await;
+    let outcome = tokio::select! {
+        () = interrupted => Ok(ExitCode::SUCCESS),
+        why = session.runtime.store().outgrown() => Err(why),
+    };
     tracing::info!("stopping");
     node.stop().await;
-    Ok(ExitCode::SUCCESS)
+    outcome
 }
 
 async fn publish(session: &Session, output: Output) -> Result<ExitCode> {

@@ -16,37 +16,48 @@ use crate::node::postgres::PrivatePostgres;
 use crate::node::{Runtime, Setup};
 use crate::store::Store;
 
+/// Finds the database, private or configured, for as long as `work` takes. Nothing in it is touched.
+pub async fn with_database<T>(
+    config: &Path,
+    work: impl AsyncFnOnce(Setup, PgConnectOptions) -> Result<T>,
+) -> Result<T> {
+    let mut setup = Setup::load(config, super::wiring::channels)?;
+    let (database, private) = match database_url(&mut setup)? {
+        Some(url) => (url.parse().context("the database's URL cannot be read")?, None),
+        None => {
+            let private = PrivatePostgres::open(&setup.host.path(&setup.settings.data_dir)).await?;
+            (private.options(), Some(private))
+        }
+    };
+    let outcome = work(setup, database).await;
+    if let Some(private) = private {
+        private.close().await;
+    }
+    outcome
+}
+
 pub struct Session {
     pub runtime: Arc<Runtime>,
 }
 
 impl Session {
-    /// Opens the database, private or configured, for as long as `work` takes.
+    /// Opens the database for as long as `work` takes.
     pub async fn with(config: &Path, work: impl AsyncFnOnce(&Self) -> Result<ExitCode>) -> Result<ExitCode> {
-        let mut setup = Setup::load(config, super::wiring::channels)?;
-        let (options, private) = match database_url(&mut setup)? {
-            Some(url) => {
-                (url.parse::<PgConnectOptions>().context("the database's URL cannot be read")?, None)
-            }
-            None => {
-                let private = PrivatePostgres::open(&setup.host.path(&setup.settings.data_dir)).await?;
-                (private.options(), Some(private))
-            }
-        };
-        let outcome = async {
-            let store = Store::open(options).await?;
-            let outcome = work(&Self { runtime: Arc::new(setup.into_runtime(store.clone())) }).await;
-            // There may be no node to do it.
-            if let Err(error) = store.seal().await {
-                tracing::warn!("cannot seal the audit for now: {error:#}");
-            }
-            store.close().await;
-            outcome
-        };
-        let outcome = outcome.await;
-        if let Some(private) = private {
-            private.close().await;
+        with_database(config, async |setup, database| Self::on(setup, database, work).await).await
+    }
+
+    pub async fn on(
+        setup: Setup,
+        database: PgConnectOptions,
+        work: impl AsyncFnOnce(&Self) -> Result<ExitCode>,
+    ) -> Result<ExitCode> {
+        let store = Store::open(database).await?;
+        let outcome = work(&Self { runtime: Arc::new(setup.into_runtime(store.clone())) }).await;
+        // There may be no node to do it.
+        if let Err(error) = store.seal().await {
+            tracing::warn!("cannot seal the audit for now: {error:#}");
         }
+        store.close().await;
         outcome
     }
 

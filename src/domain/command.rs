@@ -9,7 +9,7 @@ use serde_json::json;
 use steward_api::{Recovery, Risk, Spec};
 
 use super::action::Proposal;
-use super::id::{ActionId, ApprovalId, GrantId, MemoryId, ScheduleId, ShortcutId, TaskId};
+use super::id::{ActionId, ApprovalId, EventId, GrantId, MemoryId, ScheduleId, ShortcutId, TaskId};
 use super::memory;
 use super::units::Span;
 
@@ -150,6 +150,16 @@ pub enum Command {
     /// End an agent's grants and work. Its history stays.
     #[serde(rename = "agent.retire")]
     Retire { agent: String },
+
+    /// List the events that are held since a restore.
+    #[serde(rename = "report.gap")]
+    Gap {},
+    /// Let in these events that are held since a restore or, with none, all.
+    #[serde(rename = "gap.release")]
+    ReleaseGap { events: Vec<EventId> },
+    /// Drop these events that are held since a restore or, with none, all.
+    #[serde(rename = "gap.drop")]
+    DropGap { events: Vec<EventId> },
 
     /// Remind "me", a person or an agent, at a time such as "tomorrow at 9".
     #[serde(rename = "reminder.set")]
@@ -357,6 +367,7 @@ impl Command {
             Self::PinStatus { .. } | Self::UnpinStatus {} => "status",
             Self::Digest { .. } => "digest",
             Self::RemoveShortcut { .. } => "shortcuts",
+            Self::ReleaseGap { .. } | Self::DropGap { .. } => "gap",
             Self::Give(_) => "grant",
             Self::FindRoutines {} | Self::RetireRoutine { .. } => "routines",
             Self::Remind { .. } => "remind",
@@ -371,7 +382,7 @@ impl Command {
     }
 }
 
-/// Whatever can widen what happens is critical, so that no wildcard allows it.
+/// Whatever can widen what happens, or lose what was accepted, is critical, so that no wildcard allows it.
 fn risk(tool: &str) -> Risk {
     let widens = [
         "memory.confirm",
@@ -384,6 +395,8 @@ fn risk(tool: &str) -> Risk {
         "task.new",
         "task.handback",
         "shortcut.accept",
+        "gap.release",
+        "gap.drop",
     ];
     match tool.split_once('.') {
         Some(("report", _)) => Risk::Read,

@@ -14,6 +14,7 @@ pub mod context;
 pub mod cron;
 pub mod definition;
 pub mod event;
+pub mod gap;
 pub mod gate;
 pub mod grant;
 pub mod guard;

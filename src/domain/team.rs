@@ -37,6 +37,14 @@ pub struct Roster {
     pub links: Vec<Link>,
     pub absences: Vec<Absence>,
     pub holds: Vec<Hold>,
+    /// When the database was last put back to an earlier state.
+    pub restored_at: Option<DateTime<Utc>>,
+}
+
+impl Roster {
+    pub fn is_before_restore(&self, time: DateTime<Utc>) -> bool {
+        self.restored_at.is_some_and(|restored_at| time < restored_at)
+    }
 }
 
 /// An agent that is paused or retired.

@@ -2,6 +2,7 @@
 
 mod decisions;
 mod echoes;
+mod gaps;
 mod inbox;
 mod messages;
 mod ratings;
@@ -75,7 +76,13 @@ impl Intake {
     ) -> Result<bool> {
         let mut tx = self.begin(job, "event.accept").await?;
         let is_new = match arrival {
-            Arrival::Event(event) => self.take(&mut tx, Some(&scoped(channel, &event.key)), event).await?,
+            Arrival::Event(event) => {
+                let key = scoped(channel, &event.key);
+                match self.hold(&mut tx, &key, event).await? {
+                    Some(is_new) => is_new,
+                    None => self.take(&mut tx, Some(&key), event).await?,
+                }
+            }
             Arrival::Skip { key, why } => {
                 let mut event =
                     Event::internal("skip", tx.now, Place::new(channel, ""), Audience::Team, String::new());

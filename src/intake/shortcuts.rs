@@ -22,8 +22,8 @@ use crate::store::Tx;
 /// A longer request is not said twice alike.
 const LONGEST: usize = 300;
 /// Commands that decide, or that hold a secret or a memory, are always typed out.
-const NEVER_SHORT: [&str; 7] =
-    ["routine", "approval", "action", "memory", "person", "shortcut", "report.help"];
+const NEVER_SHORT: [&str; 8] =
+    ["routine", "approval", "action", "memory", "person", "shortcut", "gap", "report.help"];
 
 /// What a message that starts with a shortcut's name stands for.
 pub(super) enum Expansion {

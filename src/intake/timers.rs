@@ -36,6 +36,11 @@ impl Intake {
             Some(_) if next.is_some_and(|next| next <= now) => {
                 tx.record_slots(id, &due, SlotOutcome::Merged, None, None).await?;
             }
+            Some((last, _)) if tx.team.roster.is_before_restore(*last) => {
+                self.hold_slot(&mut tx, &schedule, *last).await?;
+                let why = "it was due before a restore, and is held";
+                tx.record_slots(id, &due, SlotOutcome::Skipped, Some(why), None).await?;
+            }
             Some((last, missed)) => match self.run(&mut tx, &schedule, *last, missed.len()).await? {
                 Ok(event) => {
                     tx.record_slots(id, missed, SlotOutcome::Merged, None, event).await?;
@@ -51,7 +56,7 @@ impl Intake {
     }
 
     /// Runs one slot, or says why it is skipped.
-    async fn run(
+    pub(super) async fn run(
         &self,
         tx: &mut Tx,
         schedule: &Schedule,

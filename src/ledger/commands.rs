@@ -218,6 +218,9 @@ impl Ledger {
             Command::Pause { agent } => self.pause(tx, &actor, &agent.to_lowercase()).await,
             Command::Resume { agent, skip } => self.resume(tx, &agent.to_lowercase(), skip).await,
             Command::Retire { agent } => self.retire(tx, &actor, &agent.to_lowercase()).await,
+            Command::Gap {} => report::gap(tx, &viewer).await,
+            Command::ReleaseGap { events } => self.decide_gap(tx, &events, true).await,
+            Command::DropGap { events } => self.decide_gap(tx, &events, false).await,
 
             Command::Remind { who, when, text } => {
                 reminders::remind(tx, action, audience, &who, &when, &text).await

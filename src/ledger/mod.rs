@@ -10,6 +10,7 @@ mod checks;
 mod commands;
 mod cross_check;
 mod delegation;
+mod gaps;
 mod lifecycle;
 mod memory;
 mod notices;

@@ -188,6 +188,7 @@ async fn run(
         JobKind::Verify => runtime.ledger.verify(&job).await?,
         JobKind::Review => runtime.ledger.review(&job).await?,
         JobKind::Fire => runtime.intake.fire(&job).await?,
+        JobKind::Release => runtime.intake.release(&job).await?,
         JobKind::Resolve => runtime.resolve_account(&job).await?,
         JobKind::Outbox => runtime.ledger.empty_outbox(&job).await?,
         JobKind::Return => runtime.ledger.end_absence(&job).await?,

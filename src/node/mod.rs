@@ -31,6 +31,8 @@ impl Node {
     /// Publishes the definitions and starts to work. It serves HTTP if it is given a socket.
     pub async fn start(runtime: Arc<Runtime>, socket: Option<TcpListener>) -> Result<Self> {
         runtime.check_secrets()?;
+        // `steward restore` may have been cut off before it got this far.
+        runtime.ledger.settle_restore().await?;
         let files = runtime.read_files()?;
         if let Offered::Broken(mistakes) = runtime.offer(&files, false).await?
             && runtime.store().begin("node.start").await?.team.set == 0

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
-use steward_api::{Channel, Credential, Host, Listener};
+use steward_api::{Channel, Credential, Host, Keys, Listener};
 
 use crate::avm::Avm;
 use crate::config::{Files, Sections, Settings, Surroundings};
@@ -100,6 +100,11 @@ impl Setup {
 
     pub fn agents_folder(&self) -> PathBuf {
         self.host.path(&self.settings.agents)
+    }
+
+    /// By the name of each channel that has any.
+    pub fn keys(&self) -> BTreeMap<&'static str, &dyn Keys> {
+        self.channels.iter().filter_map(|channel| Some((channel.name, channel.keys.as_deref()?))).collect()
     }
 
     /// Puts a stand-in in the place of each channel, the workspaces' included.

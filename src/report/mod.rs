@@ -2,6 +2,7 @@
 
 mod authority;
 mod chain;
+mod gap;
 mod inbox;
 mod memory;
 mod routines;
@@ -22,6 +23,7 @@ use serde_json::{Value, json};
 use steward_api::{Audience, Place};
 
 pub use self::authority::{agents, grants, whoami};
+pub use self::gap::gap;
 pub use self::inbox::inbox;
 pub use self::memory::{in_doubt, memories, reader};
 pub use self::routines::routines;

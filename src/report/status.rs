@@ -251,6 +251,7 @@ impl Look<'_> {
     async fn surroundings(&mut self, busy: &BTreeSet<String>, parts: &mut Vec<String>) -> Result<()> {
         let (team, since) = (self.tx.team.clone(), self.lately.since);
         let (nodes, shed) = (self.tx.live_nodes().await?, self.tx.skipped_since(since, wording::SHED).await?);
+        let held = self.tx.count_held_events().await?;
         let skipped = if self.viewer.is_at_terminal() {
             self.tx.recent_skips(since, ON_ONE_SCREEN as i64).await?
         } else {
@@ -283,6 +284,8 @@ impl Look<'_> {
         let more = [
             (!spent.is_empty()).then(|| format!("Spent in {over}: {}.", each.collect::<Vec<_>>().join(", "))),
             section("Skipped", skipped.iter().map(|skip| format!("{} {}", skip.id, brief(&skip.why)))),
+            (held > 0)
+                .then(|| format!("Held since a restore: {}. See `gap`.", wording::count(held, "event"))),
             (shed > 0).then(|| {
                 format!(
                     "{shed} events from strangers were over their quota in the last day, and woke nobody."

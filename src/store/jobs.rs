@@ -42,6 +42,8 @@ pub enum JobKind {
     Upkeep,
     /// Whether a workspace has been idle for long enough to be deleted.
     Tidy,
+    /// The events that have been released after a restore.
+    Release,
 }
 
 #[derive(Clone, Debug, sqlx::FromRow)]

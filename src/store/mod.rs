@@ -7,9 +7,11 @@ mod actions;
 mod approvals;
 mod artifacts;
 mod audit;
+mod backup;
 mod boards;
 mod definitions;
 mod events;
+mod gaps;
 mod gauges;
 mod glance;
 mod grants;
@@ -25,6 +27,7 @@ mod recall;
 mod replays;
 mod routines;
 mod schedules;
+mod schema;
 mod scores;
 mod shortcuts;
 mod spend;
@@ -46,6 +49,7 @@ use steward_api::{Audience, Place};
 use tokio::sync::Notify;
 
 pub use self::audit::AuditFilter;
+pub use self::backup::{Contents, Refill, Snapshot};
 pub use self::boards::Board;
 pub use self::definitions::Folder;
 pub use self::gauges::Level;
@@ -94,7 +98,7 @@ impl Store {
         ];
         let options = options.application_name("steward").options(settings).disable_statement_logging();
         let mut first = options.connect().await.context("cannot connect to the database")?;
-        sqlx::migrate!().run(&mut first).await.context("cannot bring the database up to date")?;
+        schema::migrate(&mut first).await?;
         sqlx::Connection::close(first).await?;
         let pool = PgPoolOptions::new().max_connections(CONNECTIONS).acquire_timeout(Duration::from_secs(8));
         let pool = pool.test_before_acquire(false).before_acquire(|connection, it| {

@@ -16,6 +16,7 @@ impl Tx {
     pub(super) async fn load_roster(&mut self) -> Result<()> {
         let sql = "select jsonb_build_object(
                        'revision', revision,
+                       'restored_at', (select max(restored_at) from restore),
                        'links', (select coalesce(jsonb_agg(link order by channel, name), '[]') from link),
                        'absences', (select coalesce(jsonb_agg(absence), '[]') from absence),
                        'holds', (select coalesce(jsonb_agg(hold), '[]') from hold))

@@ -3,7 +3,7 @@
 //! `release` merges when a maintainer agrees. Dana is a maintainer, Erin is a linked person with no role,
 //! Bob can write to the repository but is not linked, and Mallory is a stranger.
 
-use std::ops::Deref;
+use std::ops::{Deref, DerefMut};
 
 use serde_json::{Value, json};
 
@@ -23,6 +23,12 @@ impl Deref for Acme {
 
     fn deref(&self) -> &World {
         &self.world
+    }
+}
+
+impl DerefMut for Acme {
+    fn deref_mut(&mut self) -> &mut World {
+        &mut self.world
     }
 }
 

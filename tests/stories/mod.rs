@@ -7,6 +7,7 @@ mod approvals;
 mod audit;
 #[cfg(all(feature = "email", feature = "github"))]
 mod authority;
+mod backups;
 #[cfg(all(feature = "email", feature = "github"))]
 mod budgets;
 mod context;

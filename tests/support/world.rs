@@ -52,14 +52,11 @@ pub enum Moment {
 impl World {
     pub async fn new() -> Self {
         rustls::crypto::aws_lc_rs::default_provider().install_default().ok();
-        let (admin_url, name) = (server("TEST_DATABASE_URL"), unique("story"));
-        let mut admin = PgConnection::connect(&admin_url).await.unwrap();
-        sqlx::query(AssertSqlSafe(format!("create database {name}"))).execute(&mut admin).await.unwrap();
-        let database_url = format!("{}/{name}", admin_url.rsplit_once('/').unwrap().0);
+        let database_url = new_database().await;
         let world = Self {
             model: Model::start().await,
             web: Web::start().await,
-            db: sqlx::postgres::PgPoolOptions::new().max_connections(3).connect_lazy(&database_url).unwrap(),
+            db: pool(&database_url),
             dir: TempDir::new().unwrap(),
             database_url,
             nodes: Mutex::default(),
@@ -69,6 +66,13 @@ impl World {
         std::fs::create_dir(world.path("agents")).unwrap();
         world.configure("");
         world
+    }
+
+    /// Kills the nodes, and goes on with an empty database.
+    pub async fn lose_database(&mut self) {
+        self.kill().await;
+        self.database_url = new_database().await;
+        (self.db, self.offset) = (pool(&self.database_url), Mutex::default());
     }
 
     pub fn path(&self, file: &str) -> PathBuf {
@@ -324,6 +328,17 @@ impl Drop for World {
             eprintln!("--- the nodes of {}\n{}", self.database_url, self.log());
         }
     }
+}
+
+async fn new_database() -> String {
+    let (admin_url, name) = (server("TEST_DATABASE_URL"), unique("story"));
+    let mut admin = PgConnection::connect(&admin_url).await.unwrap();
+    sqlx::query(AssertSqlSafe(format!("create database {name}"))).execute(&mut admin).await.unwrap();
+    format!("{}/{name}", admin_url.rsplit_once('/').unwrap().0)
+}
+
+fn pool(database_url: &str) -> PgPool {
+    sqlx::postgres::PgPoolOptions::new().max_connections(3).connect_lazy(database_url).unwrap()
 }
 
 /// The binary that was just built or that `STEWARD_BINARY` names, in a folder, with none of the caller's environment.

@@ -21,6 +21,7 @@ pub struct Channel {
     pub forge: Option<Arc<dyn Forge>>,
     pub voice: Option<Arc<dyn Voice>>,
     pub directory: Option<Arc<dyn Directory>>,
+    pub keys: Option<Arc<dyn Keys>>,
     /// By a name that is unique within the channel.
     pub listeners: BTreeMap<String, Arc<dyn Listener>>,
     /// The listener that holds the connection or the keys which the voice and the tools need, if one does.
@@ -73,6 +74,15 @@ pub trait Hook: Send + Sync {
 #[async_trait]
 pub trait Directory: Send + Sync {
     async fn resolve(&self, name: &str) -> Result<Account, Fault>;
+}
+
+/// The files that a channel keeps on disk and cannot make again, each by a relative path, for backups.
+pub trait Keys: Send + Sync {
+    /// A node may be using them.
+    fn export(&self) -> Result<BTreeMap<String, Vec<u8>>, Fault>;
+
+    /// Replaces nothing, and says what it did. Unless they are the latest, the channel may have run since.
+    fn import(&self, files: BTreeMap<String, Vec<u8>>, is_latest: bool) -> Result<String, Fault>;
 }
 
 /// The durable way in. Keys and cursor names are the channel's own. A fault means that nothing was

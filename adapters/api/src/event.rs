@@ -8,8 +8,8 @@ use serde_json::Value;
 
 use crate::{Account, Audience, Place};
 
-/// A fact that something changed outside.
-#[derive(Clone, Debug, PartialEq)]
+/// A fact that something changed outside. One that is held after a restore is stored as JSON.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Event {
     /// Names one occurrence within the channel, by whichever road it arrives.
     pub key: String,
@@ -68,7 +68,7 @@ pub enum Standing {
 }
 
 /// Something that a person wrote, which may be meant for Steward.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Message {
     /// What a model reads. It holds no reply token.
     pub text: String,
@@ -86,6 +86,7 @@ pub struct Message {
     pub proof: Proof,
     /// Whatever the channel needs in order to acknowledge or answer this. It holds no reply token.
     pub reference: Value,
+    #[serde(skip)]
     pub attachments: Vec<Attachment>,
 }
 
@@ -99,7 +100,8 @@ pub struct Attachment {
 }
 
 /// What a decision made through a message rests on.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Proof {
     /// The service's own login.
     #[default]
@@ -110,7 +112,7 @@ pub enum Proof {
 }
 
 /// Says that an event is the world's answer to one of Steward's own actions.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Echo {
     /// The [marker](crate::Call::marker) of that action.
     pub marker: String,
@@ -119,7 +121,8 @@ pub struct Echo {
 }
 
 /// What an action leaves in the world to be known by.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Trace {
     /// It carries the action's [marker](crate::Call::marker).
     Marker(String),

@@ -15,7 +15,9 @@ mod place;
 mod tool;
 mod voice;
 
-pub use channel::{Arrival, Catalog, Channel, Cursor, Directory, Hook, Inbox, Listener, Request, Response};
+pub use channel::{
+    Arrival, Catalog, Channel, Cursor, Directory, Hook, Inbox, Keys, Listener, Request, Response,
+};
 pub use event::{Attachment, Author, Echo, Event, Message, Proof, Standing, Trace, Trust};
 pub use fault::Fault;
 pub use forge::{Forge, Remote, Source};

@@ -1,9 +1,14 @@
 //! What a mailbox logs in with: a password, or an OAuth access token that is kept fresh.
 
+use std::fs::{self, DirBuilder};
+use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use rustls::pki_types::CertificateDer;
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 use steward_api::{Credential, Fault, Host, Secret};
 use tokio::sync::Mutex;
 use url::Url;
@@ -44,6 +49,7 @@ impl Login {
         if user.is_empty() || user.contains(char::is_control) {
             return Err("`user` must be one line of text".into());
         }
+        let folder = host.data_dir.join(crate::CHANNEL);
         let mut register = |key: &str, secret| host.credential(format!("{section}.{key}"), secret);
         let method = match (password, oauth) {
             (Some(password), None) => Method::Password(register("password", password)),
@@ -58,6 +64,7 @@ impl Login {
                 client_secret: oauth.client_secret.map(|secret| register("oauth.client_secret", secret)),
                 refresh_token: oauth.refresh_token.map(|secret| register("oauth.refresh_token", secret)),
                 scope: oauth.scope,
+                folder,
                 granted: Mutex::default(),
             })),
             _ => return Err("set either `password` or `oauth`".into()),
@@ -88,6 +95,8 @@ struct OAuth {
     client_secret: Option<Credential>,
     refresh_token: Option<Credential>,
     scope: Option<String>,
+    /// Where replaced refresh tokens outlast a restart. Microsoft's each end after 90 days, the configured one too.
+    folder: PathBuf,
     granted: Mutex<Granted>,
 }
 
@@ -107,12 +116,18 @@ impl OAuth {
             return Ok(token.clone());
         }
         let failed = |why: String| Fault::retry(format!("no OAuth token from {}: {why}", self.token_url));
-        let form = self.form(granted.refresh.clone())?;
+        let configured = self.refresh_token.as_ref().map(Credential::reveal).transpose()?;
+        let file = configured.as_ref().map(|it| self.folder.join(hex::encode(&Sha256::digest(it)[..16])));
+        let kept = || fs::read_to_string(file.as_ref()?).ok();
+        let form = self.form(granted.refresh.clone().or_else(kept).or(configured))?;
         let (status, answer) = request(&self.token_url, &form, extra_roots).await.map_err(failed)?;
         let Some(token) = answer["access_token"].as_str().filter(|_| status.is_success()) else {
             if status.is_client_error() && status != reqwest::StatusCode::TOO_MANY_REQUESTS {
                 // The operator may have configured a new one since.
                 granted.refresh = None;
+            }
+            if let Some(file) = file.filter(|_| answer["error"] == "invalid_grant") {
+                let _ = fs::remove_file(file);
             }
             // The description is left out, as some providers repeat the request in it.
             return Err(failed(format!(
@@ -122,20 +137,30 @@ impl OAuth {
         };
         let life = answer["expires_in"].as_u64().unwrap_or(MAX_LIFE_SECONDS).min(MAX_LIFE_SECONDS);
         granted.access = Some((token.into(), Instant::now() + Duration::from_secs(life)));
-        if let Some(refresh) = answer["refresh_token"].as_str().filter(|_| self.refresh_token.is_some()) {
+        if let Some((refresh, file)) = answer["refresh_token"].as_str().zip(file) {
             granted.refresh = Some(refresh.into());
+            if let Err(error) = self.keep(&file, refresh) {
+                tracing::warn!("cannot keep a new refresh token in {}: {error}", self.folder.display());
+            }
         }
         Ok(token.into())
     }
 
-    fn form(&self, replacement: Option<String>) -> Result<Vec<(&'static str, String)>, Fault> {
-        let reveal = |secret: &Option<Credential>| secret.as_ref().map(Credential::reveal).transpose();
-        let refresh_token = replacement.or(reveal(&self.refresh_token)?);
+    /// Only its owner can read the file.
+    fn keep(&self, file: &Path, token: &str) -> io::Result<()> {
+        DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
+        let mut draft = tempfile::NamedTempFile::new_in(&self.folder)?;
+        draft.write_all(token.as_bytes())?;
+        draft.as_file().sync_all()?;
+        Ok(draft.persist(file).map(drop)?)
+    }
+
+    fn form(&self, refresh_token: Option<String>) -> Result<Vec<(&'static str, String)>, Fault> {
         let grant_type = if refresh_token.is_some() { "refresh_token" } else { "client_credentials" };
         let fields = [
             ("grant_type", Some(grant_type.into())),
             ("client_id", Some(self.client_id.clone())),
-            ("client_secret", reveal(&self.client_secret)?),
+            ("client_secret", self.client_secret.as_ref().map(Credential::reveal).transpose()?),
             ("refresh_token", refresh_token),
             ("scope", self.scope.clone()),
         ];

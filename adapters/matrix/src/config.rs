@@ -13,6 +13,7 @@ use url::Url;
 
 use crate::CHANNEL;
 use crate::history::ReadHistory;
+use crate::keys::Folder;
 use crate::listen::Rooms;
 use crate::session::Connection;
 use crate::voice::Notices;
@@ -97,6 +98,7 @@ impl Config {
             name: CHANNEL,
             tools: vec![Arc::new(ReadHistory::new(connection.clone()))],
             voice: Some(Arc::new(Notices(connection.clone()))),
+            keys: Some(Arc::new(Folder(settings.clone()))),
             resident: Some(LISTENER.into()),
             events: EVENTS.map(|(kind, about)| (format!("{CHANNEL}.{kind}"), about.into())).into(),
             ..Channel::default()

@@ -14,6 +14,7 @@ mod fault;
 mod guide;
 mod health;
 mod history;
+mod keys;
 mod listen;
 mod login;
 mod markup;

@@ -7,6 +7,7 @@ use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use matrix_sdk::ruma::OwnedDeviceId;
 use reqwest::{RequestBuilder, StatusCode};
@@ -19,6 +20,9 @@ use crate::config::{Login, Settings};
 /// The cursor that lists the devices which Steward has logged in, the last one used first.
 const DEVICES: &str = "devices";
 const MAX_DEVICES: usize = 5;
+pub const LOGIN_FILE: &str = "login.json";
+/// What the folder of a device's stores starts with.
+pub const DEVICE_PREFIX: &str = "device-";
 
 #[derive(Serialize, Deserialize)]
 pub struct Device {
@@ -56,7 +60,7 @@ impl Door<'_> {
     /// Where the SDK keeps that device's keys and state.
     pub fn stores(&self, device: &Device) -> PathBuf {
         let id: String = url::form_urlencoded::byte_serialize(device.device_id.as_bytes()).collect();
-        self.settings.folder.join(format!("device-{id}"))
+        self.settings.folder.join(format!("{DEVICE_PREFIX}{id}"))
     }
 
     async fn with_token(&self, access_token: String) -> Result<Device, Fault> {
@@ -85,19 +89,29 @@ impl Door<'_> {
     }
 
     async fn with_password(&self, password: &Credential) -> Result<Device, Fault> {
-        let file = self.settings.folder.join("login.json");
+        let file = self.settings.folder.join(LOGIN_FILE);
         let saved = read_private(&file)?.and_then(|saved| serde_json::from_str::<Device>(&saved).ok());
         let mut request = self.proof(password)?;
         request["initial_device_display_name"] = self.settings.name.as_str().into();
+        let mut logged_out = None;
         if let Some(saved) = saved.filter(|saved| self.stores(saved).exists()) {
             match self.whoami(&saved.access_token).await? {
                 (StatusCode::OK, me) if me["user_id"] == self.settings.user.as_str() => return Ok(saved),
                 (_, why) if why["soft_logout"] == true => request["device_id"] = json!(saved.device_id),
-                _ => tracing::warn!(device = %saved.device_id, "the Matrix device is gone; making a new one"),
+                (StatusCode::UNAUTHORIZED, why) if why["errcode"] == "M_UNKNOWN_TOKEN" => {
+                    tracing::warn!(device = %saved.device_id, "the Matrix device is gone; making a new one");
+                    logged_out = Some(self.stores(&saved));
+                }
+                // It is another account's, or else this is a proxy's refusal, which says nothing of the device.
+                answer => drop(accepted("the saved login", answer)?),
             }
         }
         let device = self.log_in(request).await?;
         write_private(&file, &json!(device).to_string())?;
+        // Its keys must not outlast it. Only a login shows that it was the right homeserver that disowned it.
+        if let Some(stores) = logged_out {
+            fs::remove_dir_all(&stores).map_err(unusable(&stores))?;
+        }
         Ok(device)
     }
 
@@ -144,9 +158,11 @@ impl Door<'_> {
 pub async fn ask(request: RequestBuilder) -> Result<(StatusCode, Value), Fault> {
     let unanswered = |error| Fault::retry(format!("no homeserver answers at `matrix.homeserver`: {error}"));
     let response = request.send().await.map_err(unanswered)?;
+    let told = response.headers().get("retry-after").and_then(|wait| wait.to_str().ok()?.parse().ok());
     let (status, body) = (response.status(), response.json::<Value>().await.map_err(unanswered)?);
     if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS {
-        let after = body["retry_after_ms"].as_u64().map(std::time::Duration::from_millis);
+        let after =
+            told.map(Duration::from_secs).or(body["retry_after_ms"].as_u64().map(Duration::from_millis));
         return Err(Fault::Retry { after, why: format!("the homeserver answered {status}") });
     }
     Ok((status, body))

@@ -10,10 +10,12 @@ use crate::fault;
 use crate::login::{read_private, write_private};
 use crate::session::Session;
 
+pub const RECOVERY_FILE: &str = "recovery-key";
+
 impl Session {
     /// Sets recovery up for an account that has none, and otherwise uses it. Nothing is ever reset.
     pub async fn secure(&self) -> Result<(), Fault> {
-        let file = self.settings.folder.join("recovery-key");
+        let file = self.settings.folder.join(RECOVERY_FILE);
         let configured = self.settings.recovery_key.as_ref().map(Credential::reveal).transpose()?;
         let is_set_up =
             self.client.encryption().secret_storage().is_enabled().await.map_err(fault::of_read)?;

@@ -1,6 +1,6 @@
 //! BM25 over postings, and rank fusion.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::terms::terms;
 use super::{Memory, MemoryId};
@@ -12,6 +12,7 @@ const B: f32 = 0.75;
 const NEAR: [(isize, f32); 5] = [(0, 1.0), (-1, 0.5), (1, 0.5), (-2, 0.25), (2, 0.25)];
 pub const LONGEST_RUN: i16 = 2;
 const FUSION: f32 = 60.0;
+const PAGE: usize = 1024;
 
 /// One entry's use of one term.
 #[derive(Clone, Copy)]
@@ -43,8 +44,9 @@ pub fn hits(memory: &Memory) -> (BTreeMap<String, [u8; 8]>, i64) {
 /// The best entries that hold any of a query's terms, given each term's hits among `entries` that have
 /// `length` terms in all. Of equals, the latest comes first.
 pub fn rank(postings: &[Vec<u8>], entries: i64, length: i64, most: usize) -> Vec<(MemoryId, f32)> {
-    let postings: Vec<Vec<Hit>> =
+    let mut postings: Vec<Vec<Hit>> =
         postings.iter().map(|bytes| bytes.as_chunks().0.iter().map(Hit::read).collect()).collect();
+    let pages = pack(&mut postings);
     let size = postings.iter().flatten().map(|hit| hit.id + 1).max().unwrap_or(0);
     // By id. A run is stored plus one, so that zero marks an entry with no hit.
     let (mut runs, mut scores, mut worths) = (vec![0u8; size + 2], vec![0f32; size], vec![0f32; size]);
@@ -80,7 +82,20 @@ pub fn rank(postings: &[Vec<u8>], entries: i64, length: i64, most: usize) -> Vec
         found.truncate(most);
     }
     found.sort_unstable_by(better);
-    found.into_iter().map(|id| (MemoryId(id as i64), scores[id])).collect()
+    found.into_iter().map(|id| (MemoryId((pages[id / PAGE] * PAGE + id % PAGE) as i64), scores[id])).collect()
+}
+
+/// Ids leap by millions at a restore, so the pages of ids that have hits are moved together. Gives where each came from.
+/// The page before each is kept too, so that only neighbours are neighbours.
+fn pack(postings: &mut [Vec<Hit>]) -> Vec<usize> {
+    let same_page = |a: &Hit, b: &Hit| a.id / PAGE == b.id / PAGE;
+    let used = postings.iter().flat_map(|hits| hits.chunk_by(same_page)).map(|hits| hits[0].id / PAGE);
+    let pages = Vec::from_iter(BTreeSet::from_iter(used.flat_map(|page| [page.saturating_sub(1), page])));
+    for hits in postings.iter_mut().flat_map(|hits| hits.chunk_by_mut(same_page)) {
+        let start = pages.partition_point(|page| *page < hits[0].id / PAGE) * PAGE;
+        hits.iter_mut().for_each(|hit| hit.id = start + hit.id % PAGE);
+    }
+    pages
 }
 
 /// Reciprocal rank fusion of lists that each have their best first.

@@ -11,7 +11,7 @@ use crate::domain::when::When;
 const MAX_WHEN: usize = 12;
 
 /// How each command is written, and what it does.
-pub const USAGE: [(&str, &str); 42] = [
+pub const USAGE: [(&str, &str); 43] = [
     ("help", "this list"),
     (
         "status [AGENT] [TOPIC] | status pin [AGENT] | status unpin",
@@ -34,6 +34,7 @@ pub const USAGE: [(&str, &str); 42] = [
     ("pause AGENT|all", "hold its work; its events wait"),
     ("resume AGENT|all [--skip]", "let it go on, perhaps without the events that waited"),
     ("retire AGENT", "end its grants and its work"),
+    ("gap | gap release E-7…|all | gap drop E-7…|all", "the events that are held since a restore"),
     ("shadow AGENT | shadow approve X-9", "what it would have done, or make a request of one such thing"),
     (
         "grant WHO TOOL [on SCOPE] [for 7d|until DATE] [limit 20/day] [hours 9-17] [if CEL]",
@@ -88,6 +89,7 @@ pub(super) fn parse(text: &str) -> Result<Command, String> {
         ["routines"] => Some(Command::Routines {}),
         ["agents"] => Some(Command::Agents {}),
         ["shortcuts"] => Some(Command::Shortcuts {}),
+        ["gap"] => Some(Command::Gap {}),
         ["inbox"] => Some(Command::Inbox {}),
         ["schedules"] => Some(Command::Schedules {}),
         ["whoami"] | ["who", "am", "i"] => Some(Command::Whoami {}),
@@ -162,6 +164,13 @@ pub(super) fn parse(text: &str) -> Result<Command, String> {
             id(task.trim_end_matches(':')).map(|task| Command::Retry {
                 task,
                 note: Some(typed[2..].join(" ")).filter(|_| !note.is_empty()),
+            })
+        }
+        ["gap", verb @ ("release" | "drop"), ref which @ ..] if !which.is_empty() => {
+            let named = which.iter().filter(|_| which != ["all"]).map(|word| id(word.trim_end_matches(',')));
+            named.collect::<Option<_>>().map(|events| match verb {
+                "release" => Command::ReleaseGap { events },
+                _ => Command::DropGap { events },
             })
         }
         ["routines", "find"] => Some(Command::FindRoutines {}),

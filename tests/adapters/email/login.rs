@@ -106,10 +106,13 @@ async fn an_access_token_is_renewed_when_it_is_turned_down_or_about_to_end() {
         json!({ "access_token": good, "expires_in": 5 }),
         json!({ "access_token": "revoked", "expires_in": 3600 }),
         json!({ "access_token": good, "expires_in": 3600 }),
+        json!({ "access_token": good }),
     ];
     let (oauth, requests) = token_endpoint("refresh_token = 'first'", answers).await;
-    let mail = Mail::start().await;
+    let (mail, folder) = (Mail::start().await, tempfile::tempdir().unwrap());
     let mut bot = Bot::new(&mail.config_with(&oauth));
+    let restarted = || super::channel_in(folder.path(), &mail.config_with(&oauth)).unwrap();
+    bot.channel = restarted();
 
     bot.spawn();
     assert_has(bot.fault().await, "logging in");
@@ -118,9 +121,11 @@ async fn an_access_token_is_renewed_when_it_is_turned_down_or_about_to_end() {
     assert!(matches!(turned_down, Err(Fault::Retry { .. })), "{turned_down:?}");
     converse(&mail, &bot).await;
     bot.listen().await;
+    bot.channel = restarted();
+    bot.listen().await;
 
     let form = |token| format!("grant_type=refresh_token&client_id=app&refresh_token={token}");
-    assert_eq!(*requests.lock().unwrap(), ["first", "second", "second", "second"].map(form));
+    assert_eq!(*requests.lock().unwrap(), ["first", "second", "second", "second", "second"].map(form));
 }
 
 #[tokio::test]

@@ -25,13 +25,17 @@ use crate::support::seam::{MemoryInbox, attempt, call};
 const TOKEN: &str = "k3v9x2m7q4w8r5t1y6u0p3n7bz";
 
 fn channel(toml: &str) -> Result<Channel, String> {
+    channel_in(Path::new("."), toml)
+}
+
+fn channel_in(folder: &Path, toml: &str) -> Result<Channel, String> {
     #[derive(Deserialize)]
     struct File {
         email: BTreeMap<String, steward_email::Config>,
     }
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     let file: File = toml::from_str(toml).map_err(|error| error.to_string())?;
-    steward_email::channel(file.email, &mut Host::new("steward", Path::new(".")))
+    steward_email::channel(file.email, &mut Host::new("steward", folder))
 }
 
 /// The channel, with an inbox in place of the core.

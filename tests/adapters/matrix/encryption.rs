@@ -114,4 +114,6 @@ async fn a_node_without_the_folder_takes_over_with_the_recovery_key() {
     rig.caught_up_again(times).await;
     rig.post(&Post::new(room.place(), "Yes")).await;
     rig.matrix.until_posted(&room, "Yes").await;
+    let files = rig.channel.keys.as_ref().unwrap().export().unwrap();
+    assert_eq!(files.keys().filter(|path| path.ends_with("crypto.sqlite3")).count(), 1);
 }
