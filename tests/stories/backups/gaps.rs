@@ -119,6 +119,22 @@ async fn unfinished_work_is_in_doubt_and_no_id_comes_twice() {
 }
 
 #[tokio::test]
+async fn a_second_restore_of_one_backup_reuses_no_id_of_the_first() {
+    let mut world = World::new().await;
+    world.cli("remember Deploys are on Tuesdays").await;
+    world.cli("backup night.tar.gz").await;
+    let mut last = 1;
+    for _ in 0..2 {
+        world.lose_database().await;
+        world.cli("restore night.tar.gz").await;
+        world.cli("remember Deploys are on Fridays now").await;
+        let id: i64 = world.column("select max(id)::text from memory").await[0].parse().unwrap();
+        assert!(id > last + 1, "M-{id} after M-{last}");
+        last = id;
+    }
+}
+
+#[tokio::test]
 async fn a_database_that_was_put_back_by_other_means_gets_the_same_care() {
     let world = World::new().await;
     world.define("sre", "on: webhook.alerts\ngrants: { ask: http.post }");

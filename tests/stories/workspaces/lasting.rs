@@ -62,6 +62,19 @@ async fn work_stays_with_the_node_that_has_the_files_and_carries_on_from_the_sna
 }
 
 #[tokio::test]
+async fn a_restore_puts_a_workspace_back_to_what_the_database_knows() {
+    let mut shop = Shop::new("").await;
+    shop.work([write("notes", "before")]).await;
+    shop.cli("backup night.tar.gz").await;
+    shop.work([write("notes", "after")]).await;
+    shop.0.lose_database().await;
+    shop.cli("restore night.tar.gz").await;
+    shop.cli("resume all").await;
+    let [notes] = shop.work([read("notes")]).await;
+    assert_eq!(data(&notes)["text"], "before");
+}
+
+#[tokio::test]
 async fn a_workspace_too_big_for_a_snapshot_says_so_and_says_what_was_lost() {
     let shop = Shop::started("[sandbox]\nsnapshot_megabytes = 1").await;
     let [_, big] = shop.work([write("small", "kept"), run("head -c 2M /dev/zero >big")]).await;
