@@ -370,7 +370,8 @@ expect:
             · reply: succeeded
 
         0 passed, 1 regressed.
-    "#]].assert_eq(&fails(&world, "").await);
+    "#]]
+    .assert_eq(&fails(&world, "").await);
 }
 
 /// What each starter agent should do in its case, and then what its case is there to catch.
