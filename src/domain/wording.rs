@@ -92,8 +92,10 @@ pub fn deciders(team: &Team, needs: &[Need]) -> String {
     let title = |title: &String, quorum| match team.people(title) {
         _ if team.is_person(title) || team.agent(title).is_some() => title.clone(),
         people if people.is_empty() => format!("an admin, in place of {title}"),
-        people if title == super::team::ADMIN && quorum == 1 => format!("an admin ({})", people.join(" or ")),
-        people if quorum == 1 => format!("a {title} ({})", people.join(" or ")),
+        people if quorum == 1 => {
+            let article = if title.starts_with(['a', 'e', 'i', 'o']) { "an" } else { "a" };
+            format!("{article} {title} ({})", people.join(" or "))
+        }
         people => format!("the {title} role ({})", people.join(", ")),
     };
     let need = |need: &Need| {
@@ -243,7 +245,7 @@ pub fn not_permitted(action: &Action) -> String {
 pub fn unknown_outcome(action: &Action) -> String {
     let id = action.id;
     format!(
-        "{}'s {id} ({}) may or may not have happened: {}. Nobody will repeat it. Please look, and then say `resolve {id} done` or `resolve {id} not-done`.",
+        "{}'s {id} ({}) may or may not have happened: {}. Steward will not repeat it. Please look, and then say `resolve {id} done` or `resolve {id} not-done`.",
         action.call.actor,
         call(action),
         action.note.as_deref().unwrap_or_default(),
@@ -273,7 +275,7 @@ pub fn model_refused(task: &Task) -> String {
 
 pub fn over_budget(task: &Task) -> String {
     format!(
-        "{} has reached a budget. Nothing is lost: {} will go on when there is room again.",
+        "{} has used up a budget. Nothing is lost: {} will go on when that renews or is raised.",
         task.agent, task.id
     )
 }
@@ -345,7 +347,12 @@ pub fn progress(task: &Task) -> String {
             format!("{} is working on this ({}, step {}).", task.agent, task.id, task.steps + 1)
         }
         state => {
-            format!("{} worked on this for {} steps ({}, now {state}).", task.agent, task.steps, task.id)
+            format!(
+                "{} worked on this for {} ({}, now {state}).",
+                task.agent,
+                count(task.steps.into(), "step"),
+                task.id
+            )
         }
     }
 }

@@ -65,7 +65,7 @@ impl Ledger {
                 Vec::from_iter(gauge.owner.clone()),
             );
             let call = Proposal { actor, tool: RAISE.into(), args, risk: Risk::Write, resources };
-            let why = Some(format!("{} is held up until there is room.", task.id));
+            let why = Some(format!("{} waits until the budget renews or is raised.", task.id));
             self.submit(
                 tx,
                 call,
@@ -84,6 +84,6 @@ impl Ledger {
                 tx.nudge(task.id, tx.now, Priority::Low).await?;
             }
         }
-        Ok(format!("The budget for {scope} may be spent once more."))
+        Ok(format!("The budget for {scope} is raised, this once, by the same amount."))
     }
 }

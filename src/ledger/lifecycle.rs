@@ -15,6 +15,7 @@ use crate::domain::prompt;
 use crate::domain::task::{Delivery, Task, TaskState};
 use crate::domain::team::{ALL, Hold};
 use crate::domain::text::{brief, code};
+use crate::domain::wording;
 use crate::report::{self, Viewer};
 use crate::store::{JobKind, Tx};
 
@@ -215,7 +216,8 @@ impl Ledger {
             return Ok(Err(format!("{agent} is retired.")));
         }
         tx.set_hold(&Hold { actor: agent.into(), retired: false, by: by.into() }).await?;
-        let text = format!("Paused {agent}. Nothing more leaves, and events wait until `resume {agent}`.");
+        let text =
+            format!("Paused {agent}. It does nothing more, and its events wait until `resume {agent}`.");
         Ok(Ok((text, json!({ "agent": agent }))))
     }
 
@@ -244,8 +246,11 @@ impl Ledger {
             }
             tx.requeue_agent(agent).await?;
         }
-        let skipped =
-            if skip { format!(" {dropped} events that waited were dropped.") } else { String::new() };
+        let skipped = if skip {
+            format!(" Dropped {} that waited.", wording::count(dropped as i64, "event"))
+        } else {
+            String::new()
+        };
         Ok(Ok((format!("Resumed {agent}.{skipped}"), json!({ "agent": agent, "dropped": dropped }))))
     }
 

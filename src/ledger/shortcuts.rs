@@ -96,7 +96,7 @@ impl Ledger {
                 };
                 let held = tx.grants(&standing.agent).await?;
                 if decided.iter().any(|it| it.is_against() && is_alike(&it.action.call)) {
-                    Err(format!("{id} no longer holds: the like of it has since been denied or undone."))
+                    Err(format!("{id} no longer holds: such a call has since been denied or undone."))
                 } else if !standing.asking.iter().all(|id| held.iter().any(|it| it.id == *id && !it.revoked))
                 {
                     Err(format!("{id} no longer holds: the grant that asked for approval has changed."))

@@ -125,7 +125,7 @@ impl Ledger {
             Ruling::Deny(why) => return Ok(Err(format!("{id} is not permitted: {why}."))),
             _ => {
                 return Ok(Err(format!(
-                    "{} may do the like of {id} itself now; ask it to.",
+                    "{} needs no approval for {id} any more, so ask it to do that again.",
                     action.call.actor
                 )));
             }
@@ -164,8 +164,8 @@ async fn make_standing(tx: &mut Tx, action: &Action, approval: &Approval) -> Res
     let Some(span) = lasting.iter().map(|(_, span)| span.0).min() else { return Ok(None) };
     let (approvers, terms): (Vec<_>, _) =
         (lasting.into_iter().map(|(person, _)| person).collect(), &approval.terms);
-    let once = |why: &str| Ok(Some(format!("It holds for this once only, because {why}.")));
-    let Some(rule) = like_of(&action.call) else { return once("its target is no plain name") };
+    let once = |why: &str| Ok(Some(format!("It is approved only this once, because {why}.")));
+    let Some(rule) = like_of(&action.call) else { return once("its target cannot be written as a scope") };
     match terms.cautions.first() {
         Some(caution) => return once(caution),
         None if terms.grants.is_empty() => return once("no grant asks for it"),
@@ -179,7 +179,7 @@ async fn make_standing(tx: &mut Tx, action: &Action, approval: &Approval) -> Res
     let made = stand(tx, &action.call.actor, &rule, &terms.grants, &approvers, expires_at).await?;
     let until = wording::time(expires_at, tx.team.zone(&approvers[0]));
     Ok(Some(format!(
-        "Until {until}, {} needs no approval for the like of it ({}).",
+        "Until {until}, {} needs no approval to use that tool on that target ({}).",
         action.call.actor,
         wording::ids(&made)
     )))

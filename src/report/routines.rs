@@ -32,7 +32,7 @@ pub async fn routines(tx: &mut Tx, viewer: &Viewer) -> Result<Done> {
         let state = match (routine.state, approval) {
             (State::Candidate, _) => {
                 format!(
-                    "is a candidate, and has predicted {} of {} in shadow",
+                    "is a candidate, and has predicted the agent's calls in {} of {} trials",
                     shadow.same,
                     shadow.same + shadow.different
                 )

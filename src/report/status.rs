@@ -288,7 +288,8 @@ impl Look<'_> {
                 .then(|| format!("Held since a restore: {}. See `gap`.", wording::count(held, "event"))),
             (shed > 0).then(|| {
                 format!(
-                    "{shed} events from strangers were over their quota in the last day, and woke nobody."
+                    "In the last day, {} from strangers went over their quota and woke nobody.",
+                    wording::count(shed, "event")
                 )
             }),
             section(

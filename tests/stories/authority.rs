@@ -315,9 +315,9 @@ async fn a_standing_approval_covers_the_same_target_for_a_while_and_never_a_tain
 
     assert_has(
         &said,
-        "A-1 was approved by operator. Until TIME, sre needs no approval for the like of it (G-3).",
+        "A-1 was approved by operator. Until TIME, sre needs no approval to use that tool on that target (G-3).",
     );
-    assert_has(&said, "It holds for this once only, because this task has read words from a stranger");
+    assert_has(&said, "It is approved only this once, because this task has read words from a stranger");
     assert_eq!((world.web.requests().len(), world.count("approval").await), (4, 3));
     world.advance("8days").await;
     world.model.calls("http_post", restart("d"));

@@ -26,14 +26,14 @@ async fn a_budget_warns_pauses_and_asks_its_manager_for_more() {
         steward: The budget of 5 steps/day for agent helper is 80% used.
         helper: Done.
         helper: Done.
-        steward: helper has reached a budget. Nothing is lost: T-1 will go on when there is room again.
+        steward: helper has used up a budget. Nothing is lost: T-1 will go on when that renews or is raised.
         steward: helper asks for your approval (A-1).
 
         allow the budget of 5 steps/day for agent helper once more
 
         helper says:
 
-        > T-1 is held up until there is room.
+        > T-1 waits until the budget renews or is raised.
 
         Exactly this will run, once (X-n):
 
@@ -47,7 +47,7 @@ async fn a_budget_warns_pauses_and_asks_its_manager_for_more() {
 
         Say `approve A-1` or `deny A-1`.
         steward: A-1 was approved by operator.
-        steward: The budget for agent helper may be spent once more.
+        steward: The budget for agent helper is raised, this once, by the same amount.
         helper: Done.
     "#]]
     .assert_eq(&world.tidy(&ran.out));

@@ -35,7 +35,7 @@ async fn a_write_that_cannot_be_looked_up_is_unknown_until_a_person_resolves_it(
     assert_has(&world.model.requests()[1].news(), "has an unknown outcome");
     assert_has(&world.model.requests()[2].news(), &format!("it would repeat {id}"));
     expect![[r#"
-        sre's X-n (`http.post` on `WEB/hang`) may or may not have happened: it was sent, no answer was recorded, and the service cannot say. Nobody will repeat it. Please look, and then say `resolve X-n done` or `resolve X-n not-done`.
+        sre's X-n (`http.post` on `WEB/hang`) may or may not have happened: it was sent, no answer was recorded, and the service cannot say. Steward will not repeat it. Please look, and then say `resolve X-n done` or `resolve X-n not-done`.
         In `webhook:alerts/6b86b273ff34fce19d6b804e`: sre has paused T-1: X-n (`http.post`) has an unknown outcome. A new message here wakes it again.
 
         > What was tried: it was sent back.

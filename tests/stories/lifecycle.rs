@@ -28,7 +28,7 @@ async fn a_pause_holds_even_approved_work_and_its_events_wait_or_are_skipped() {
     assert_eq!(world.web.requests().len(), 1);
     world.cli("pause sre").await;
     world.alert("2", json!({})).await;
-    assert_eq!(world.cli("resume sre --skip").await, "Resumed sre. 1 events that waited were dropped.\n");
+    assert_eq!(world.cli("resume sre --skip").await, "Resumed sre. Dropped 1 event that waited.\n");
     world.settle().await;
 }
 

@@ -165,7 +165,7 @@ impl<'a> Case<'a, '_> {
         }
     }
 
-    /// Turns an ask into an allow if enough people have approved the like of it for this actor.
+    /// Turns an ask into an allow if enough people have approved such calls for this actor.
     fn with_standing_approval(&self, mut finding: Finding<'a>, actor: &'a str) -> Chain<'a> {
         // Where a caution would ask as well, those whom the grant names are asked after all.
         let Facts { origin, wider, reviews, .. } = self.facts;
@@ -184,7 +184,7 @@ impl<'a> Case<'a, '_> {
         };
         approval.why = approval
             .grant
-            .map(|it| format!("{} approved the like of it as {}", it.approvers.join(" and "), it.id))
+            .map(|it| format!("{} approved such calls as {}", it.approvers.join(" and "), it.id))
             .unwrap_or_default();
         (finding.effect, finding.why) = (Effect::Allow, approval.why.clone());
         vec![finding, approval]

@@ -105,7 +105,7 @@ async fn six_calls_in_a_sandbox_become_one_and_take_two_model_calls_instead_of_s
     expect![[r#"
         There are no routines.
         **Routines**
-        - `validate_ref` v1, for dev, is a candidate, and has predicted 0 of 0 in shadow: 0 calls, 0 failures, saved 0 model calls and $0.00. `Validates a ref, and reports it if it is good.`
+        - `validate_ref` v1, for dev, is a candidate, and has predicted the agent's calls in 0 of 0 trials: 0 calls, 0 failures, saved 0 model calls and $0.00. `Validates a ref, and reports it if it is good.`
         dev asks for your approval (A-1).
 
         Give dev the routine `validate_ref` (version 1)

@@ -101,7 +101,7 @@ fn a_chain_never_allows_what_its_root_would_not() {
                 assert!(root.starts_with("allow") || root.starts_with("ask"), "{case}");
                 if leaf.starts_with("allow") && !root.starts_with("allow") {
                     assert!(
-                        root.starts_with("ask dana") && leaf.contains("dana approved the like of it"),
+                        root.starts_with("ask dana") && leaf.contains("dana approved such calls"),
                         "{case}"
                     );
                     by_standing_approval += 1;
