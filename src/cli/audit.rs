@@ -69,6 +69,7 @@ struct Filter {
     /// A kind such as ruling.deny, or a family such as approval; any of several
     #[arg(long, value_delimiter = ',')]
     kind: Vec<String>,
+    /// Only what this agent or person did
     #[arg(long, value_name = "NAME")]
     actor: Option<String>,
     /// A tool such as github.merge, or a family such as github

@@ -22,10 +22,9 @@ pub fn check(file: &Path, output: Output) -> Result<ExitCode> {
     let mut checked = config::check(&Files::read(&setup.agents_folder())?, &setup.around);
     // Files are often checked where their secrets are not, such as in CI.
     let sections = Sections::read(file)?;
-    let missing = setup.host.credentials().iter().filter_map(|credential| credential.reveal().err());
-    checked.warnings.extend(missing.map(|fault| {
-        let why = fault.to_string();
-        sections.mistake(why.split(['`', '.']).nth(1).unwrap_or_default(), why.clone())
+    checked.warnings.extend(setup.host.credentials().iter().filter_map(|credential| {
+        let section = credential.key().split('.').next()?;
+        Some(sections.mistake(section, credential.reveal().err()?.to_string()))
     }));
     // An agent whose definition is broken would seem to be missing.
     if checked.mistakes.is_empty() {

@@ -40,6 +40,7 @@ pub struct Options {
 enum Record {
     /// Write a task down as a case
     Record {
+        /// Such as T-3
         task: TaskId,
         /// Where to write, or - for the standard output; by default, evals/AGENT/TASK.yaml
         file: Option<PathBuf>,

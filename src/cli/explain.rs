@@ -42,8 +42,11 @@ pub enum Subject {
     },
     /// Show how the gate would rule by these files, and which line says so
     Can {
+        /// An agent or a person
         actor: String,
+        /// Such as github.merge
         tool: String,
+        /// What the call is about, such as acme/api#42
         resource: Option<String>,
         /// The call's arguments as JSON, for grants that have a condition
         #[arg(long, default_value = "{}", value_parser = |text: &str| serde_json::from_str::<serde_json::Value>(text))]
@@ -57,6 +60,7 @@ pub enum Subject {
     },
     /// List the next runs of a crontab schedule
     Cron {
+        /// Five fields, or a word such as @daily
         expression: String,
         /// An IANA zone
         #[arg(long, default_value = "UTC")]
@@ -64,6 +68,7 @@ pub enum Subject {
         /// Start after this RFC 3339 time instead of now
         #[arg(long, value_name = "TIME")]
         after: Option<DateTime<Utc>>,
+        /// How many to list
         #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(..=10_000))]
         count: u16,
     },

@@ -5,14 +5,19 @@ mod audit;
 mod backup;
 mod chat;
 mod check;
+mod connect;
+mod doctor;
 mod eval;
 mod explain;
 mod init;
 mod memory;
 mod output;
+mod reference;
 mod reports;
 mod routines;
+mod schema;
 mod session;
+mod template;
 mod token;
 mod wiring;
 
@@ -46,14 +51,21 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Verb {
-    /// Write a configuration and the agents to start with
+    /// Write a configuration and the agents to start with, asking at a terminal for what no flag says
     Init(init::Options),
-    /// Check the configuration and the definitions
+    /// Set a channel up, and add it to the configuration
+    Connect(connect::Options),
+    /// Check the configuration and the definitions, with no database or network
     Check,
+    /// Try the database, the models, the channels and the sandbox, and say how to mend what fails
+    Doctor(doctor::Options),
     /// Run a node until it is stopped
     Run,
     /// Talk to an agent, from a terminal or a pipe
-    Chat { agent: Option<String> },
+    Chat {
+        /// Whom to talk to, if there are several
+        agent: Option<String>,
+    },
     /// Put these definitions in force, even if they were superseded
     Publish,
     /// List, export or verify the record of all that was ruled, decided, done and changed
@@ -73,6 +85,21 @@ enum Verb {
     /// Show how a mail, a comment or a schedule would be read, or a call ruled on
     #[command(subcommand)]
     Explain(explain::Subject),
+    /// Print the reference of this build
+    Reference {
+        /// Which page
+        topic: reference::Topic,
+    },
+    /// Print the JSON Schema of a file format, for an editor
+    Schema {
+        /// steward.toml, or the YAML at the top of a file in agents/
+        format: schema::Format,
+    },
+    /// Print the script with which a shell completes these commands
+    Completions {
+        /// Which shell
+        shell: clap_complete::Shell,
+    },
     /// Any command that works in every channel, read by the same grammar.
     #[command(skip)]
     Command(Vec<String>, Form),
@@ -86,8 +113,13 @@ enum Form {
     Html(Option<PathBuf>),
 }
 
-/// Reads the arguments, with the commands of every channel among the verbs.
-fn arguments() -> Cli {
+/// What only the command line has.
+fn own_verbs() -> clap::Command {
+    Cli::command()
+}
+
+/// Those, and the commands of every channel.
+fn all_verbs() -> clap::Command {
     let words = || Arg::new("words").num_args(0..);
     let commands = reading::verbs().zip(reading::USAGE).map(|(verb, (usage, purpose))| {
         let flag = |name| Arg::new(name).long(name).action(ArgAction::SetTrue);
@@ -100,13 +132,23 @@ fn arguments() -> Cli {
             }
             _ => None,
         };
+        let more = match verb {
+            "memory" => Some("`memory import FILE` and `memory export [FILE]` read and write JSON Lines."),
+            "routines" => Some("`routines export [NAME…]` writes routines as files beside the agents."),
+            _ => None,
+        };
         clap::Command::new(verb)
-            .about(purpose)
+            .about(purpose[..1].to_uppercase() + &purpose[1..])
+            .after_help(more)
             .override_usage(format!("steward {usage}"))
             .arg(words().hide(true))
             .args(option)
     });
-    let matches = Cli::command().subcommands(commands).get_matches();
+    own_verbs().subcommands(commands)
+}
+
+fn arguments() -> Cli {
+    let matches = all_verbs().get_matches();
     match matches.subcommand().filter(|(verb, _)| reading::verbs().any(|known| known == *verb)) {
         Some((verb, rest)) => {
             let mut words: Vec<String> = rest.get_many("words").into_iter().flatten().cloned().collect();
@@ -167,7 +209,20 @@ pub fn main() -> ExitCode {
 async fn run(cli: Cli, output: Output) -> Result<ExitCode> {
     let config = &cli.config;
     match cli.verb {
-        Verb::Init(options) => init::init(options, config, output),
+        Verb::Init(options) => Box::pin(init::init(options, config, output)).await,
+        Verb::Connect(options) => Box::pin(connect::run(options, config, output)).await,
+        Verb::Doctor(options) => Box::pin(doctor::doctor(options, config, output)).await,
+        Verb::Reference { topic } => reference::reference(topic, output),
+        Verb::Schema { format } => {
+            let schema = schema::of(format);
+            Ok(output.print(&format!("{schema:#}"), &schema))
+        }
+        Verb::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut all_verbs(), "steward", &mut script);
+            let script = String::from_utf8(script)?;
+            Ok(output.print(script.trim_end(), &json!({ "script": script })))
+        }
         Verb::Eval(options) => Box::pin(eval::eval(options, config, output)).await,
         Verb::Check => check::check(config, output),
         Verb::Explain(subject) => explain::explain(subject, config, output),

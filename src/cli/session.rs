@@ -100,7 +100,7 @@ impl Session {
     }
 }
 
-fn database_url(setup: &mut Setup) -> Result<Option<String>> {
+pub fn database_url(setup: &mut Setup) -> Result<Option<String>> {
     match setup.settings.database_url.clone() {
         Some(secret) => Ok(Some(setup.host.credential("database_url", secret).reveal()?)),
         None => Ok(std::env::var("DATABASE_URL").ok().filter(|url| !url.trim().is_empty())),

@@ -22,6 +22,7 @@ use crate::domain::wording::time;
 pub enum Verb {
     /// Make a token that acts as a person, and print it this once
     Create {
+        /// Whose authority it has
         person: String,
         /// What it is for
         #[arg(long)]
@@ -33,7 +34,10 @@ pub enum Verb {
     /// List the tokens that work
     List,
     /// End a token
-    Revoke { token: TokenId },
+    Revoke {
+        /// Its id, such as K-2
+        token: TokenId,
+    },
 }
 
 pub async fn run(session: &Session, verb: Verb, output: Output) -> Result<ExitCode> {

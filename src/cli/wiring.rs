@@ -2,27 +2,48 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use schemars::JsonSchema;
 use serde::Deserialize;
-use steward_api::{Channel, Host, Risk};
+use steward_api::{Channel, Guide, Host, Risk};
 
 use crate::config::Sections;
 use crate::domain::event::{API, CHANNELS, TERMINAL};
 use crate::domain::mistake::Mistake;
 
-#[derive(Deserialize)]
-struct Configured {
+#[derive(Deserialize, JsonSchema)]
+pub struct Configured {
+    /// Steward on GitHub, as an App or with a token.
     #[cfg(feature = "github")]
     github: Option<steward_github::Config>,
+    /// The mailboxes.
     #[cfg(feature = "email")]
     email: Option<BTreeMap<String, steward_email::Config>>,
+    /// Steward's account on Matrix.
     #[cfg(feature = "matrix")]
     matrix: Option<steward_matrix::Config>,
+    /// Steward's bot on Discord.
     #[cfg(feature = "discord")]
     discord: Option<steward_discord::Config>,
+    /// Each name, of letters, digits, `-` and `_`, gives the path `/hooks/NAME` and the event `webhook.NAME`.
     #[serde(default)]
     webhooks: BTreeMap<String, steward_http::WebhookConfig>,
+    /// MCP servers, whose tools start with their names.
     #[serde(default)]
     mcp: steward_mcp::Config,
+}
+
+/// Who leads through setting each channel up.
+pub fn guides() -> Vec<(&'static str, &'static dyn Guide)> {
+    vec![
+        #[cfg(feature = "github")]
+        ("github", &steward_github::Registration),
+        #[cfg(feature = "email")]
+        ("email", &steward_email::Enrolment),
+        #[cfg(feature = "matrix")]
+        ("matrix", &steward_matrix::Enrolment),
+        #[cfg(feature = "discord")]
+        ("discord", &steward_discord::Invitation),
+    ]
 }
 
 pub fn channels(sections: &Sections, host: &mut Host) -> Result<Vec<Channel>, Mistake> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use steward_api::{Risk, Spec};
 
-use super::{Files, routines};
+use super::{Files, idle, routines};
 use crate::domain::definition::{Definition, Kind};
 use crate::domain::event::{CHANNELS, TERMINAL};
 use crate::domain::grant::Effect;
@@ -23,6 +23,8 @@ pub struct Surroundings {
     pub models: BTreeMap<String, bool>,
     pub tools: BTreeSet<String>,
     pub specs: BTreeMap<String, Spec>,
+    /// Each kind of event that is known to come, with when it does.
+    pub events: BTreeMap<String, String>,
     /// The families whose tools are known only once their server has listed them.
     pub learnt: BTreeSet<String>,
     /// Each project, and whether a budget in dollars covers it.
@@ -67,6 +69,7 @@ pub fn check(files: &Files, around: &Surroundings) -> Checked {
             Review { files, around, team: &team, actor, mistakes: &mut mistakes, warnings: &mut warnings };
         review.roles();
         review.grants();
+        idle::warnings(actor, &team, around).into_iter().for_each(|(line, why)| review.warn(line, why));
         match actor.definition.kind() {
             Kind::Agent => {
                 review.agent();
@@ -100,18 +103,6 @@ impl Review<'_> {
         for (line, rule) in self.actor.definition.rules() {
             for of in rule.of.iter().chain(&rule.escalate_to) {
                 self.expect(line, of, "person or role", &[Kind::Person, Kind::Role, Kind::Agent]);
-            }
-            let is_named =
-                |name: &&str| self.team.titles(name).any(|title| rule.of.iter().any(|of| of == title));
-            let able = self
-                .team
-                .all(Kind::Person)
-                .chain(self.team.all(Kind::Agent))
-                .map(|actor| actor.name.as_str());
-            let needed = if rule.of.is_empty() { 0 } else { rule.quorum };
-            let named = std::iter::once(OPERATOR).chain(able).filter(is_named).take(needed).count();
-            if named < needed {
-                self.warn(line, format!("this needs {needed} to approve, but `of` covers only {named}"));
             }
             let tools = || self.around.tools.iter().map(String::as_str);
             for pattern in rule.tools.iter().filter(|pattern| !tools().any(|tool| pattern.matches(tool))) {

@@ -2,6 +2,7 @@
 
 mod check;
 mod files;
+mod idle;
 mod retention;
 mod routines;
 mod settings;

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU8;
 
 use chrono::{TimeDelta, Utc};
+use schemars::JsonSchema;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
@@ -18,28 +19,40 @@ use crate::domain::team::Team;
 use crate::domain::units::Span;
 use crate::domain::written;
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct RoutineSettings {
-    /// Whether to look for them in the background, how soon after some work, and how far back.
+    /// Whether to look for them in the background.
     pub find: bool,
+    /// How long after an agent's work to look. An idle agent costs nothing.
     pub every: Span,
+    /// How far back, up to an agent's latest 30,000 events, steps and rests.
+    #[schemars(extend("default" = "60d"))]
     pub look_back: Span,
+    /// The fewest wake-ups to derive one from.
     #[serde(deserialize_with = "two_or_more")]
+    #[schemars(range(min = 2))]
     traces: u8,
+    /// The fewest calls that are worth a routine.
     #[serde(deserialize_with = "two_or_more")]
+    #[schemars(range(min = 2))]
     calls: u8,
+    /// How many other wake-ups it must reproduce.
     held_out: NonZeroU8,
     /// How many occurrences a candidate must predict.
     pub shadow: NonZeroU8,
+    /// The share of occurrences, at each of those stages, in which it must do as the agent did.
     #[serde(deserialize_with = "agreement")]
     agreement: f64,
-    /// A routine is withdrawn when, over its last `window` runs, it has less than this share of its proven success rate.
+    /// It is withdrawn when it keeps less than this share of its proven success rate.
     #[serde(deserialize_with = "share")]
     pub success: f64,
+    /// Over how many runs that is measured.
     pub window: NonZeroU8,
+    /// How long one that was found lasts.
+    #[schemars(extend("default" = "90d"))]
     pub lifetime: Span,
-    /// The model that names and describes them.
+    /// A model that names and describes each, on the agent's budget. With none, code does.
     #[serde(deserialize_with = "written::name")]
     pub model: Option<String>,
 }

@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use chrono::TimeDelta;
+use schemars::JsonSchema;
 use serde::de::{DeserializeOwned, Error, IgnoredAny};
 use serde::{Deserialize, Deserializer};
-use steward_api::{Audience, Secret};
+use steward_api::{Audience, OneOrMany, Secret};
 use toml::Spanned;
 
 use super::Retention;
@@ -22,41 +23,62 @@ use crate::domain::pattern::Pattern;
 use crate::domain::units::{Rate, Span};
 use crate::domain::written;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     /// What people mention.
     #[serde(deserialize_with = "handle")]
     pub name: String,
+    /// The folder of definitions.
     pub agents: PathBuf,
+    /// Holds the private Postgres, workspaces and the Matrix device. Keep it out of git.
     pub data_dir: PathBuf,
+    /// The address for hooks, probes, metrics and commands, in plain HTTP.
     #[serde(deserialize_with = "address")]
     pub listen: SocketAddr,
+    /// The URL of Postgres 15 or newer. By default `DATABASE_URL`, and without that a private one.
     pub database_url: Option<Secret>,
+    /// What a scrape of `/metrics` must send.
     pub metrics_token: Option<Secret>,
+    /// The models that agents can name.
     pub models: BTreeMap<String, ModelSettings>,
+    /// The audience of each place or pattern, with its channel. The closest pattern wins.
     places: BTreeMap<String, Visibility>,
+    /// What bounds the work of this node, and what strangers can cause.
     pub limits: Limits,
+    /// The models that memory uses, and how its entries age.
     pub memory: MemorySettings,
+    /// How repeated work becomes routines.
     pub routines: RoutineSettings,
+    /// How long each thing may last before people are told.
     pub watchdog: Patience,
+    /// How long what is over is kept: from a day to ten years or, by default, `forever`.
     pub retention: Retention,
-    /// Accounts, such as a bot's, whose words count as a member's.
+    /// Accounts, as `channel:name`, whose words count as a member's. `http:HOST` trusts a site's pages.
     #[serde(deserialize_with = "written::names")]
+    #[schemars(with = "OneOrMany<String>")]
     pub trusted: Vec<String>,
     /// For the whole installation.
     pub budget: Budget,
+    /// A budget for the agents that name each as their `project`.
     pub projects: BTreeMap<String, Budget>,
-    /// Dollars for one call of a tool.
+    /// Dollars for one call of each tool.
     pub prices: BTreeMap<String, Dollars>,
 
     // Each adapter reads its own section: see `Sections`.
+    #[schemars(skip)]
     discord: IgnoredAny,
+    #[schemars(skip)]
     matrix: IgnoredAny,
+    #[schemars(skip)]
     email: IgnoredAny,
+    #[schemars(skip)]
     github: IgnoredAny,
+    #[schemars(skip)]
     webhooks: IgnoredAny,
+    #[schemars(skip)]
     mcp: IgnoredAny,
+    #[schemars(skip)]
     sandbox: IgnoredAny,
 }
 
@@ -91,48 +113,72 @@ impl Default for Settings {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ModelSettings {
+    /// `anthropic`, `openai`, `gemini`, `ollama`, or another that the genai crate knows.
+    #[schemars(with = "String")]
     pub provider: Spanned<String>,
+    /// The provider's name for it.
     pub model: String,
+    /// In place of the provider's own. With `openai`, any compatible server.
     #[serde(default, deserialize_with = "web_url")]
+    #[schemars(with = "Option<String>")]
     pub url: Option<reqwest::Url>,
+    /// By default the provider's usual variable, unless `url` is set.
     pub api_key: Option<Secret>,
+    /// Dollars per million tokens. A budget in dollars needs it.
     pub price: Option<Price>,
+    /// The longest answer. By default the provider's, or 8,192 under a budget in dollars or tokens.
     pub max_tokens: Option<NonZeroU32>,
+    /// By default, the provider's.
     pub temperature: Option<f64>,
+    /// For one call. By default, `10m`.
     pub timeout: Option<Span>,
-    /// Whether it takes pictures.
+    /// Whether it is shown pictures: PNG, JPEG, GIF or WebP of up to 3.75 MB. By default, `true` for
+    /// `anthropic`, `openai` and `gemini` with no `url`.
     pub images: Option<bool>,
-    /// How many tokens its prompt may have.
+    /// How many tokens its prompt may have. Of an agent's models, the smallest counts. By default 128,000,
+    /// and 4,096 for `ollama`.
     #[serde(default, deserialize_with = "window")]
+    #[schemars(range(min = 1024))]
     pub window: Option<usize>,
-    /// Whether to ask the provider to cache prompts.
+    /// Whether to ask for prompt caching. By default `true`, unless a `url` is set for another provider than
+    /// `anthropic`.
     pub cache: Option<bool>,
 }
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct MemorySettings {
-    /// The cheap model that summarises and distils.
+    /// The cheap model that summarises and distils. It reads any agent's history. By default `fast`, if there
+    /// is one.
     #[serde(deserialize_with = "written::name")]
     pub model: Option<String>,
+    /// The model that embeds every entry and query. Changing it embeds everything again in the background.
     #[serde(deserialize_with = "written::name")]
     pub embeddings: Option<String>,
+    /// How fast the weight of each kind decays. By default `2d` for working, `30d` for episodic, and
+    /// otherwise `365d`.
     pub half_life: ByKind,
+    /// When an entry expires or, if it is pinned or is a fact or procedure that was told, is due. By default
+    /// `7d` for working, `365d` for procedural, and otherwise `180d`.
     pub lifetime: ByKind,
 }
 
 /// How long the watchdog lets each thing last.
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Patience {
+    /// A task that should have moved and has not, or waits over a failed check, or a call that cannot leave.
     pub stuck: Span,
+    /// A request with no `within`, a question or a child task that has had no answer.
     pub wait: Span,
+    /// An `unknown` action that nobody has resolved.
     pub doubt: Span,
+    /// A listener that is failing, or never catches up.
     pub listener: Span,
-    /// By channel: how long it may bring no event.
+    /// By channel, how long it may bring no event: `{ github = "1d" }`.
     pub silence: BTreeMap<String, Span>,
 }
 
@@ -145,30 +191,39 @@ impl Default for Patience {
 }
 
 /// Dollars per million tokens.
-#[derive(Clone, Copy, Default, Deserialize)]
+#[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Price {
+    /// For the prompt.
     #[serde(deserialize_with = "dollars")]
     pub input: f64,
+    /// For the answer.
     #[serde(deserialize_with = "dollars")]
     pub output: f64,
-    /// For input that is read from the provider's cache, and for input that is written to it.
+    /// For input that is read from the provider's cache. By default, a tenth of `input`.
     pub cached: Option<Dollars>,
+    /// For input that is written to it. By default `input`, or 1.25 times that for Anthropic.
     pub cache_write: Option<Dollars>,
 }
 
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(transparent)]
 pub struct Dollars(#[serde(deserialize_with = "dollars")] pub f64);
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
+    /// How many agents think at once on this node. By default, 32.
     concurrent_steps: Option<NonZeroU16>,
+    /// How much of one message's files is kept. By default, 10.
     attachment_megabytes: Option<u8>,
+    /// How many of one stranger's events reach agents. By default, `20/hour`.
     stranger_events: Option<Rate>,
+    /// How much of an agent's, a project's or the installation's budget strangers may use. By default, 0.5.
     #[serde(deserialize_with = "share")]
+    #[schemars(range(min = 0, max = 1))]
     stranger_share: Option<f64>,
+    /// How often one task may be woken by what could be a loop. By default, `60/hour`.
     wakeups: Option<Rate>,
 }
 
@@ -199,11 +254,11 @@ impl Limits {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(transparent)]
 struct Visibility(#[serde(deserialize_with = "written::word")] Option<Reach>);
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum Reach {
     Public,
@@ -314,7 +369,15 @@ impl Sections {
             true => format!("cannot read {}", file.display()),
             false => format!("there is no {}; run `steward init`, or pass --config FILE", file.display()),
         })?;
-        Ok(Self { file: file.into(), text: crate::domain::definition::tidy(&text) })
+        Ok(Self::new(file, &text))
+    }
+
+    pub fn new(file: &Path, text: &str) -> Self {
+        Self { file: file.into(), text: crate::domain::definition::tidy(text) }
+    }
+
+    pub fn file(&self) -> &Path {
+        &self.file
     }
 
     pub fn text(&self) -> &str {

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use schemars::JsonSchema;
 use serde::de::{Error, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 
@@ -17,14 +18,17 @@ pub struct Cap {
     pub period: Option<Span>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a budget such as `{ usd: 5/day, steps: 40 }`")]
 pub struct Budget {
+    /// Dollars.
     pub usd: Option<Cap>,
+    /// Tokens of prompts and answers.
     pub tokens: Option<Cap>,
-    /// For an agent, a bare number is the most in one wake-up.
+    /// Model turns. For an agent, a bare number is the most in one wake-up, by default 40.
     pub steps: Option<Cap>,
-    /// An agent's budget for each of its tasks.
+    /// An agent's budget for each of its tasks, with their children. A bare number is for the task's whole
+    /// life.
     pub task: Option<Box<Budget>>,
 }
 

@@ -7,7 +7,7 @@ use regex::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
-use steward_api::{Risk, Spec, one_or_many};
+use steward_api::{OneOrMany, Risk, Spec, one_or_many};
 
 use super::action::{Action, Proposal};
 use super::condition::Condition;
@@ -22,17 +22,26 @@ const OF_THE_READ: [&str; 2] = ["result", "json"];
 const USUAL_DEADLINE: TimeDelta = TimeDelta::minutes(5);
 
 /// An entry of `verify`.
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a check with `after`, `read` and `expect`")]
 pub struct Postcondition {
+    /// The tools that it follows.
     #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "OneOrMany<Pattern>")]
     pub after: Vec<Pattern>,
+    /// Their resources. By default, all.
     #[serde(default, deserialize_with = "grant::scope")]
+    #[schemars(with = "OneOrMany<Pattern>")]
     scope: Vec<Pattern>,
+    /// A tool that reads, or runs in a sandbox.
     read: String,
+    /// Its arguments. `{{ CEL }}` in one is filled in, and is escaped within a URL or a command.
     #[serde(default)]
     args: Map<String, Value>,
+    /// Over `result`, or `json`, which is a text of the result read as JSON. It also sees the first call's
+    /// `args` and `receipt`.
     expect: Condition,
+    /// How long the world may lag. The read is repeated with backoff until then. By default, `5m`.
     within: Option<Span>,
 }
 

@@ -80,7 +80,7 @@ pub enum Command {
     #[serde(rename = "routines.retire")]
     RetireRoutine { routine: String },
 
-    /// Approve a request. With `always`, such as "7d", the like of it needs no approval for that long.
+    /// Approve a request. With `always`, such as "7d", such calls need no approval for that long.
     #[serde(rename = "approval.approve")]
     Approve {
         approval: ApprovalId,
@@ -362,23 +362,25 @@ impl Command {
     /// The word that it starts with.
     pub fn name(&self) -> String {
         let tool = self.proposal("", Vec::new()).tool;
-        match self {
-            Self::Adopt { .. } => "shadow",
-            Self::PinStatus { .. } | Self::UnpinStatus {} => "status",
-            Self::Digest { .. } => "digest",
-            Self::RemoveShortcut { .. } => "shortcuts",
-            Self::ReleaseGap { .. } | Self::DropGap { .. } => "gap",
-            Self::Give(_) => "grant",
-            Self::FindRoutines {} | Self::RetireRoutine { .. } => "routines",
-            Self::Remind { .. } => "remind",
-            Self::Cancel { .. } => "schedules",
-            Self::Back {} => "away",
-            Self::Share(_) => "remember",
-            Self::Search { .. } => "memory",
-            Self::Pin { pinned: false, .. } => "unpin",
-            _ => tool.split_once('.').map_or("", |(_, verb)| verb),
-        }
-        .into()
+        Self::verbs_of(&tool)[usize::from(matches!(self, Self::Pin { pinned: false, .. }))].into()
+    }
+
+    /// The words that a call of this tool can start with.
+    pub fn verbs_of(tool: &str) -> Vec<&str> {
+        let verb = match tool.split_once('.').unwrap_or_default() {
+            ("memory", "pin") => return vec!["pin", "unpin"],
+            ("approval", "adopt") => "shadow",
+            ("shortcut", "remove") => "shortcuts",
+            ("reminder", "set") => "remind",
+            ("reminder", "cancel") => "schedules",
+            ("person", "back") => "away",
+            ("memory", "share") => "remember",
+            (family @ ("status" | "digest" | "gap" | "routines"), _)
+            | (family @ "grant", "give")
+            | (family @ "memory", "search") => family,
+            (_, verb) => verb,
+        };
+        vec![verb]
     }
 }
 

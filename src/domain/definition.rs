@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU8;
 
 use chrono_tz::Tz;
+use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_saphyr::UserMessageFormatter;
-use steward_api::{Risk, one_or_many};
+use steward_api::{OneOrMany, Risk, one_or_many};
 
 use super::budget::Budget;
 use super::check::{Goal, Postcondition};
@@ -18,11 +19,12 @@ use super::ladder::{self, Rung};
 use super::mistake::Mistake;
 use super::outline::Outline;
 use super::precheck::Precheck;
+use super::schema::WrittenGoal;
 use super::units::{Hours, Span};
 use super::vitals::Thresholds;
 use super::{routing, written};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
     #[default]
@@ -32,6 +34,8 @@ pub enum Kind {
 }
 
 impl Kind {
+    pub const ALL: [Self; 3] = [Self::Agent, Self::Person, Self::Role];
+
     pub fn with_article(self) -> &'static str {
         match self {
             Self::Agent => "an agent",
@@ -40,7 +44,7 @@ impl Kind {
         }
     }
 
-    fn takes(self, key: &str) -> bool {
+    pub fn takes(self, key: &str) -> bool {
         match key {
             "kind" | "description" | "grants" => true,
             "roles" | "timezone" | "on" => self != Self::Role,
@@ -50,50 +54,85 @@ impl Kind {
     }
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "lines of `key: value`")]
 pub struct Definition {
+    /// By default, `agent`.
     #[serde(deserialize_with = "written::word")]
     kind: Option<Kind>,
+    /// One line. An agent's is part of its prompt.
     pub description: Option<String>,
+    /// The person or role that answers for it; if that leaves nobody, the admins. By default, `operator`.
     #[serde(deserialize_with = "written::name")]
     manager: Option<String>,
+    /// Names from `[models]`. When one fails, the next is asked. By default, `default`.
     #[serde(deserialize_with = "written::names")]
+    #[schemars(with = "OneOrMany<String>")]
     model: Vec<String>,
+    /// Its interests: what wakes an agent, or is sent to a person. A bare word is short for `event: WORD`.
     #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "OneOrMany<Interest>")]
     on: Vec<Interest>,
+    /// What it may do. A role's go to everyone in the role.
     #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "OneOrMany<WrittenRule>")]
     grants: Vec<WrittenRule>,
+    /// What it may spend.
     pub budget: Budget,
+    /// What must hold after a call.
     #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "OneOrMany<Postcondition>")]
     verify: Vec<Postcondition>,
+    /// What must hold before it converges.
     #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "OneOrMany<WrittenGoal>")]
     done_when: Vec<Goal>,
+    /// What counts as being off course, and what follows.
     pub evaluate: Thresholds,
+    /// What tightens its steps.
     #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "OneOrMany<Guard>")]
     guards: Vec<Guard>,
+    /// Which model takes which step.
     #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "OneOrMany<routing::Rule>")]
     routing: Vec<routing::Rule>,
+    /// What is tried, in order, when it is off course.
     #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "OneOrMany<Rung>")]
     recovery: Vec<Rung>,
+    /// How many of its tasks may take a step at once, across all nodes. By default, 1.
     concurrency: Option<NonZeroU8>,
+    /// Whose workspace it uses. A bare word is short for `per: WORD`.
     pub workspace: super::workspace::Choice,
+    /// The `[projects.NAME]` whose budget it shares.
     #[serde(deserialize_with = "written::name")]
     pub project: Option<String>,
+    /// The highest risk that is performed. What is above it is only recorded. By default, `critical`.
     #[serde(deserialize_with = "written::word")]
+    #[schemars(with = "Option<String>", extend("enum" = ["read", "say", "sandbox", "write", "critical"]))]
     autonomy: Option<Risk>,
+    /// The roles that it has.
     #[serde(deserialize_with = "written::names")]
+    #[schemars(with = "OneOrMany<String>")]
     pub roles: Vec<String>,
-    /// With none, it has them all.
+    /// The skills that it can load. By default, all.
     skills: Option<Names>,
+    /// Their names on `github`, `email`, `matrix` and `discord`. A GitHub login is pinned to its id when
+    /// first resolved.
     accounts: BTreeMap<String, Names>,
+    /// The channels that get their requests and notices. GitHub has no private messages. By default, one
+    /// account.
     #[serde(deserialize_with = "written::names")]
+    #[schemars(with = "OneOrMany<String>")]
     pub reach: Vec<String>,
+    /// The IANA zone of its times, schedules and hours. By default, `UTC`.
     #[serde(deserialize_with = "written::zone")]
+    #[schemars(with = "Option<String>")]
     timezone: Option<Tz>,
-    /// When a person's interests hold back all that is not urgent.
+    /// Hours in which their interests wait, unless urgent. Requests and questions do not.
     pub quiet: Option<Hours>,
-    /// How long a request waits for others, to reach a person as one message.
+    /// How long a request waits for others, to reach them as one message. By default, `2s`.
     pub gather: Option<Span>,
 
     /// The body: an agent's instructions.
@@ -103,9 +142,13 @@ pub struct Definition {
     outline: Outline,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(transparent)]
-struct Names(#[serde(deserialize_with = "written::names")] Vec<String>);
+struct Names(
+    #[serde(deserialize_with = "written::names")]
+    #[schemars(with = "OneOrMany<String>")]
+    Vec<String>,
+);
 
 /// The same text however an editor saved it. Lines keep their numbers.
 pub fn tidy(source: &str) -> String {

@@ -13,6 +13,14 @@ pub const CHANNELS: [&str; 4] = ["discord", "email", "github", "matrix"];
 pub const TERMINAL: &str = "terminal";
 /// The channel of commands over HTTP, in which each person has a place of their own.
 pub const API: &str = "api";
+/// The kinds that interests can match and that no channel brings.
+pub const OWN_KINDS: [(&str, &str); 2] = [
+    ("terminal.message", "The operator wrote in `steward chat`."),
+    (
+        "person.answered",
+        "A person answered another agent's question. It comes in the place of the task that asked.",
+    ),
+];
 
 #[derive(Clone, Debug, sqlx::FromRow)]
 pub struct Event {

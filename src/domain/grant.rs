@@ -3,8 +3,9 @@
 use std::fmt;
 
 use chrono::{DateTime, NaiveDate, NaiveTime, Utc};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use steward_api::one_or_many;
+use steward_api::{OneOrMany, one_or_many};
 
 use super::condition::Condition;
 use super::id::GrantId;
@@ -137,51 +138,81 @@ impl fmt::Display for Rule {
 }
 
 /// A grant as a definition writes it.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(try_from = "Keys")]
+#[schemars(!try_from, with = "Keys")]
 pub struct WrittenRule(pub Rule);
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum Waived {
     Ok,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a grant such as `allow: github.comment`")]
 struct Keys {
+    /// Tools that may be used. A grant has exactly one of `allow`, `ask` and `deny`.
     #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "OneOrMany<Pattern>")]
     allow: Vec<Pattern>,
+    /// Tools that need approval.
     #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "OneOrMany<Pattern>")]
     ask: Vec<Pattern>,
+    /// Tools that may not be used.
     #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "OneOrMany<Pattern>")]
     deny: Vec<Pattern>,
+    /// The resources that it covers. By default, all.
     #[serde(deserialize_with = "scope")]
+    #[schemars(with = "OneOrMany<Pattern>")]
     scope: Vec<Pattern>,
+    /// Over `args`, `requester` and `task`.
     #[serde(rename = "if", deserialize_with = "written::parsed")]
     condition: Option<Condition>,
+    /// Over a sliding period, and for each actor. Denied, cancelled and failed actions do not count. An `ask`
+    /// that is used up denies.
     #[serde(deserialize_with = "written::parsed")]
     limit: Option<Rate>,
+    /// On an `allow`: what holds when `if`, `limit` or `hours` does not. Without it, the grant just does not
+    /// apply.
     #[serde(deserialize_with = "written::word")]
+    #[schemars(with = "Option<String>", extend("enum" = ["ask", "deny"]))]
     otherwise: Option<Effect>,
+    /// Its last day, in UTC.
     #[serde(deserialize_with = "written::date")]
+    #[schemars(with = "Option<String>")]
     until: Option<NaiveDate>,
+    /// The people, roles or agents who are asked. By default, the manager.
     #[serde(deserialize_with = "written::names")]
+    #[schemars(with = "OneOrMany<String>")]
     of: Vec<String>,
+    /// How many of them must approve. A person counts once, however many accounts they have. By default, 1.
     quorum: Option<std::num::NonZeroUsize>,
+    /// When a request expires. The agent can tell that from a denial. By default, never.
     within: Option<Span>,
+    /// On an `allow`: a task that has read a stranger's words need not ask.
     #[serde(deserialize_with = "written::word")]
     tainted: Option<Waived>,
+    /// On an `allow`: showing something to a wider audience needs no asking.
     #[serde(deserialize_with = "written::word")]
     disclose: Option<Waived>,
+    /// The amount that `limit` adds up, in place of uses.
     #[serde(deserialize_with = "written::parsed")]
     sum: Option<Condition>,
+    /// The part of the day in which it holds, in the actor's zone.
     #[serde(deserialize_with = "written::parsed")]
     hours: Option<Hours>,
+    /// Whoever asked for the work does not count among those who approve.
     exclude_requester: bool,
+    /// How often to ask again those who have not answered, up to ten times. By default, never.
     remind: Option<Span>,
+    /// Who is asked too, in place of expiring. The request then has `within` once more.
     #[serde(deserialize_with = "written::names")]
+    #[schemars(with = "OneOrMany<String>")]
     escalate_to: Vec<String>,
+    /// A model that reviews each call first.
     #[serde(deserialize_with = "written::name")]
     cross_check: Option<String>,
 }

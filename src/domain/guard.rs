@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use chrono::{DateTime, TimeDelta, Utc};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use steward_api::one_or_many;
+use steward_api::{OneOrMany, one_or_many};
 
 use super::action::Proposal;
 use super::condition::Condition;
@@ -70,8 +71,9 @@ impl Default for Reins {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(try_from = "Keys")]
+#[schemars(!try_from, with = "Keys")]
 pub enum Guard {
     Context { compact_at: f64 },
     ToolHealth(Breaker),
@@ -79,11 +81,14 @@ pub enum Guard {
     Rule { condition: Condition, instruct: Option<String>, ask: Vec<Pattern> },
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Breaker {
+    /// How many in a row.
     failures: std::num::NonZeroU8,
+    /// When it is offered again.
     pub rest: Span,
+    /// For each tool, the one to name in its place. That still needs a grant.
     pub fallback: BTreeMap<String, String>,
 }
 
@@ -97,10 +102,12 @@ impl Default for Breaker {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct MemoryPressure {
+    /// From how full a context.
     above: f64,
+    /// The most entries that are recalled.
     recall: usize,
 }
 
@@ -177,16 +184,23 @@ pub fn check(condition: &Condition, more: &[&str]) -> Result<(), String> {
     condition.has_only("task", &OF_A_TASK)
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, expecting = "a guard such as `context: 0.5`")]
 struct Keys {
+    /// From how full a context it is compacted, from 0.2 to 0.7. By default, 0.7.
     context: Option<f64>,
+    /// Hides a tool whose service keeps failing.
     tool_health: Option<Breaker>,
+    /// Recalls less in a full context.
     memory: Option<MemoryPressure>,
+    /// Over `step` and `task`: when `instruct` or `ask` holds.
     #[serde(rename = "if")]
     condition: Option<Condition>,
+    /// An instruction that is added.
     instruct: Option<String>,
+    /// Tools whose calls become asks.
     #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "OneOrMany<Pattern>")]
     ask: Vec<Pattern>,
 }
 

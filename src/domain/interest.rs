@@ -5,10 +5,11 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use chrono::{DateTime, Utc};
 use chrono_tz::Tz;
+use schemars::JsonSchema;
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{Error, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
-use steward_api::{Place, one_or_many};
+use steward_api::{OneOrMany, Place, one_or_many};
 
 use super::condition::Condition;
 use super::cron::Cron;
@@ -20,39 +21,58 @@ use super::task::Delivery;
 use super::units::{Rate, Span};
 use super::{grant, written};
 
-const MENTION: &str = "mention";
+pub const MENTION: &str = "mention";
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(remote = "Self", default, deny_unknown_fields)]
+#[schemars(extend("type" = ["object", "string"]))]
 pub struct Interest {
-    /// Event types, or `mention`.
+    /// Kinds of event, or `mention` for what is said to Steward. An interest has this or `cron`.
     #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "OneOrMany<Pattern>")]
     pub event: Vec<Pattern>,
+    /// A schedule, as five crontab fields or a word such as `@daily`.
     #[serde(deserialize_with = "written::parsed")]
+    #[schemars(with = "Option<String>")]
     pub cron: Option<Cron>,
+    /// The zone of `cron`, if not the agent's.
     #[serde(deserialize_with = "written::zone")]
+    #[schemars(with = "Option<String>")]
     pub timezone: Option<Tz>,
+    /// Patterns over the event's resource, such as `acme/*`.
     #[serde(deserialize_with = "grant::scope")]
-    scope: Vec<Pattern>,
+    #[schemars(with = "OneOrMany<Pattern>")]
+    pub scope: Vec<Pattern>,
+    /// Over `event.type`, `.place`, `.resource`, `.author`, `.trust`, `.text` and `.data`. One that fails
+    /// does not match.
     #[serde(rename = "if", deserialize_with = "written::parsed")]
     condition: Option<Condition>,
+    /// With `anyone`, strangers' events are heard too. By default, `members`.
     #[serde(deserialize_with = "written::word")]
     from: Option<Senders>,
+    /// Wait until the place has had no such event for this long, and five times as long at most.
     pub settle: Option<Span>,
+    /// Events past it are put off.
     pub limit: Option<Rate>,
+    /// Drop what has not been taken up by this age.
     pub expires: Option<Span>,
+    /// By default, `normal`.
     #[serde(deserialize_with = "written::word")]
     pub priority: Option<Priority>,
+    /// The place where the agent's answer goes.
     #[serde(deserialize_with = "written::place")]
+    #[schemars(with = "Option<String>")]
     pub post_to: Option<Place>,
     /// What must find something before the agent is woken.
+    #[schemars(with = "Option<super::precheck::Keys>")]
     pub precheck: Option<Box<Precheck>>,
-    /// When a person gets what has gathered.
+    /// People only: when to send what has gathered, in words or as a crontab line.
     #[serde(deserialize_with = "written::repeating")]
+    #[schemars(with = "Option<String>")]
     pub digest: Option<Cron>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum Senders {
     Members,
@@ -60,7 +80,18 @@ enum Senders {
 }
 
 #[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, Deserialize, sqlx::Type,
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    serde::Serialize,
+    Deserialize,
+    sqlx::Type,
+    JsonSchema,
 )]
 #[serde(rename_all = "snake_case")]
 #[repr(i16)]

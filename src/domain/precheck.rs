@@ -22,16 +22,20 @@ pub struct Precheck {
     expect: Option<Condition>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(
     deny_unknown_fields,
     expecting = "keys such as `{ routine: NAME }` or `{ read: TOOL, args: {…}, expect: CEL }`"
 )]
-struct Keys {
+pub struct Keys {
+    /// A tool that reads.
     read: Option<String>,
+    /// A routine, in place of `read`.
     routine: Option<String>,
+    /// Its arguments.
     #[serde(default)]
     args: Map<String, Value>,
+    /// Over `result` or `json`. By default, it wakes if a routine gives anything, or a read has changed.
     expect: Option<Condition>,
 }
 

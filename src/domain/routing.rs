@@ -1,7 +1,9 @@
 //! Which model takes a step, and why that one.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use steward_api::OneOrMany;
 
 use super::condition::Condition;
 use super::team::Actor;
@@ -9,12 +11,15 @@ use super::vitals::Vitals;
 use super::written;
 
 /// An entry of `routing`.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a rule with `if` and `model`")]
 pub struct Rule {
+    /// Over `step` and `task`.
     #[serde(rename = "if")]
     pub condition: Condition,
+    /// The models that take such a step.
     #[serde(deserialize_with = "written::names")]
+    #[schemars(with = "OneOrMany<String>")]
     pub model: Vec<String>,
 }
 

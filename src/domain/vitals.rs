@@ -1,6 +1,7 @@
 //! How a task's present piece of work is going, and the signs that it is not.
 
 use chrono::TimeDelta;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use steward_api::Risk;
 
@@ -65,7 +66,7 @@ pub struct Closing {
     pub trouble: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Consequence {
     Ignore,
@@ -77,14 +78,17 @@ pub enum Consequence {
     Pause,
 }
 
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(
     deny_unknown_fields,
     bound = "T: Deserialize<'de>",
     expecting = "keys such as `{ at: 3, then: warn }`"
 )]
+#[schemars(bound = "T: JsonSchema")]
 struct Threshold<T> {
+    /// From how much it counts.
     at: Option<T>,
+    /// What follows.
     #[serde(default, deserialize_with = "written::word")]
     then: Option<Consequence>,
 }
@@ -92,13 +96,18 @@ struct Threshold<T> {
 type Count = std::num::NonZeroU16;
 
 /// A definition's `evaluate`.
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Thresholds {
+    /// One call with one outcome. By default, `recover` at 3.
     repeats: Option<Threshold<Count>>,
+    /// Steps in a row that only plan. By default, `warn` at 4.
     planning: Option<Threshold<Count>>,
+    /// Steps in a row with a call that goes wrong. By default, `recover` at 3.
     failures: Option<Threshold<Count>>,
+    /// A model call that took this long. By default, `warn` at `2m`.
     slow: Option<Threshold<Span>>,
+    /// How often it is sent back to work over a check that does not hold. By default, 2.
     send_backs: Option<u8>,
 }
 

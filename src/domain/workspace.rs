@@ -3,10 +3,11 @@
 use std::fmt;
 
 use chrono::{DateTime, Utc};
+use schemars::JsonSchema;
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{Error, IntoDeserializer, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
-use steward_api::{Audience, one_or_many};
+use steward_api::{Audience, OneOrMany, one_or_many};
 use steward_sandbox::Destination;
 
 use super::action::{Action, Origin};
@@ -15,19 +16,22 @@ use super::team::Team;
 use super::written;
 
 /// A definition's `workspace`: `task`, `agent`, or these keys.
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, remote = "Self")]
+#[schemars(extend("type" = ["object", "string"], "pattern" = "^(task|agent)$"))]
 pub struct Choice {
+    /// Whether each task has one, or all share the agent's. By default, `task`.
     #[serde(deserialize_with = "written::word")]
     per: Option<Owner>,
     /// The hosts that its commands may reach, in place of the installation's list.
     #[serde(deserialize_with = "hosts")]
+    #[schemars(with = "OneOrMany<String>")]
     pub allow: Option<Vec<Destination>>,
     /// All its code is treated as a stranger's.
     pub untrusted: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum Owner {
     Task,

@@ -1,5 +1,6 @@
 //! The one door to models: every call is reserved, made and settled here.
 
+mod health;
 mod meter;
 mod provider;
 mod spans;

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
-use steward_api::{Channel, Credential, Host, Keys, Listener};
+use steward_api::{Channel, Credential, Health, Host, Keys, Listener};
 
 use crate::avm::Avm;
 use crate::config::{Files, Sections, Settings, Surroundings};
+use crate::domain::event::OWN_KINDS;
 use crate::domain::mistake::Mistake;
 use crate::intake::Intake;
 use crate::ledger::{Ledger, Trust};
@@ -46,7 +47,10 @@ pub struct Source {
 
 impl Setup {
     pub fn load(file: &Path, wiring: Wiring) -> Result<Self> {
-        let sections = Sections::read(file)?;
+        Self::new(Sections::read(file)?, wiring)
+    }
+
+    pub fn new(sections: Sections, wiring: Wiring) -> Result<Self> {
         let settings = sections.parse::<Settings>()?.in_environment()?;
         let mut host = Host::new(&settings.name, sections.dir());
         (host.data_dir, host.attachment_limit) =
@@ -74,7 +78,9 @@ impl Setup {
             .iter()
             .map(|(name, budget)| (name.to_lowercase(), budget.counts_dollars()))
             .collect();
+        let own = OWN_KINDS.map(|(kind, about)| (kind.into(), about.into()));
         let around = Surroundings {
+            events: channels.iter().flat_map(|it| it.events.clone()).chain(own).collect(),
             projects,
             counts_dollars: settings.budget.counts_dollars(),
             models: models.priced(),
@@ -83,7 +89,7 @@ impl Setup {
             learnt: tools.learnt_families(),
             voices: voices.collect(),
         };
-        let source = Source { file: file.into(), text: sections.text().into(), wiring };
+        let source = Source { file: sections.file().into(), text: sections.text().into(), wiring };
         Ok(Self {
             trust: Trust { places: settings.places(&sections)?, accounts: settings.trusted.clone() },
             source,
@@ -105,6 +111,15 @@ impl Setup {
     /// By the name of each channel that has any.
     pub fn keys(&self) -> BTreeMap<&'static str, &dyn Keys> {
         self.channels.iter().filter_map(|channel| Some((channel.name, channel.keys.as_deref()?))).collect()
+    }
+
+    /// All that can be examined, by the section that configures each.
+    pub fn services(&self) -> Vec<(String, Arc<dyn Health + '_>)> {
+        let mut services = Vec::from_iter(self.models.health());
+        for (section, health) in self.channels.iter().flat_map(|channel| &channel.health) {
+            services.push((section.clone(), health.clone()));
+        }
+        services
     }
 
     /// Puts a stand-in in the place of each channel, the workspaces' included.

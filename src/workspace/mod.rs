@@ -5,6 +5,7 @@
 mod command;
 mod files;
 mod git;
+mod health;
 mod network;
 mod settings;
 mod site;
@@ -15,12 +16,12 @@ mod visit;
 use std::sync::Arc;
 use std::time::Duration;
 
-use steward_api::{Channel, Forge, Host, Tool};
+use steward_api::{Channel, Forge, Health, Host, Tool};
 
 use self::command::RUN;
 pub use self::git::FORGE;
 pub use self::network::asks_to_disclose;
-pub use self::settings::check_secrets;
+pub use self::settings::{Settings, check_secrets};
 use self::site::Site;
 pub use self::tools::{RESET, TROUBLE};
 use self::tools::{Verb, WorkspaceTool};
@@ -62,7 +63,8 @@ impl Workspaces {
 
     pub fn channel(&self) -> Channel {
         let tools = self.tools.iter().map(|tool| Arc::new(tool.clone()) as Arc<dyn Tool>).collect();
-        Channel { name: "workspace", tools, ..Channel::default() }
+        let health = [("sandbox".into(), self.site.clone() as Arc<dyn Health>)].into();
+        Channel { name: "workspace", tools, health, ..Channel::default() }
     }
 
     /// The same for all nodes that have the same workspaces on disk.

@@ -7,9 +7,10 @@ use std::path::PathBuf;
 use chrono::TimeDelta;
 use reqwest::Url;
 use reqwest::header::HeaderName;
+use schemars::JsonSchema;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
-use steward_api::{Secret, one_or_many};
+use steward_api::{OneOrMany, Secret, one_or_many};
 use steward_sandbox::{Backend, Destination, Limits};
 
 use crate::config::Sections;
@@ -19,52 +20,78 @@ use crate::domain::team::Team;
 use crate::domain::units::Span;
 use crate::domain::{workspace, written};
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
+    /// `bubblewrap` or `gvisor`. One that is named has no stand-in. By default bubblewrap, or else gvisor.
     #[serde(deserialize_with = "written::word")]
+    #[schemars(with = "Option<String>")]
     backend: Option<Backend>,
+    /// For strangers' code. By default `backend`; with neither set, gvisor, or else bubblewrap.
     #[serde(deserialize_with = "written::word")]
+    #[schemars(with = "Option<String>")]
     untrusted_backend: Option<Backend>,
 
+    /// What sandboxes see of this machine besides the system, read-only and at the same path.
     #[serde(deserialize_with = "one_or_many")]
+    #[schemars(with = "OneOrMany<PathBuf>")]
     pub mounts: Vec<PathBuf>,
+    /// The variables that commands get.
     pub env: BTreeMap<String, String>,
 
+    /// The hosts that commands may reach. With none, they have no network.
     #[serde(deserialize_with = "workspace::hosts")]
+    #[schemars(with = "OneOrMany<String>")]
     pub allow: Option<Vec<Destination>>,
+    /// PEM certificates, for hosts with a private authority.
     pub ca_file: Option<PathBuf>,
+    /// Tokens that the proxy adds to requests, and that commands never see.
     pub secrets: BTreeMap<String, SecretSettings>,
 
+    /// For one command. By default, `30m`.
     timeout: Option<Span>,
+    /// For one sandbox. By default, 4,096.
     memory_megabytes: Option<NonZeroU32>,
+    /// For one sandbox. By default, 1,024.
     processes: Option<NonZeroU16>,
+    /// For one sandbox. By default, 10,240.
     disk_megabytes: Option<NonZeroU32>,
+    /// For one command. By default, 10.
     output_megabytes: Option<NonZeroU8>,
+    /// The largest snapshot of a workspace. By default, 256.
     #[serde(deserialize_with = "storable")]
+    #[schemars(range(min = 1, max = 900))]
     snapshot_megabytes: Option<u16>,
 
+    /// How long a workspace is kept after its last use. By default, `3d`.
     keep_idle: Option<Span>,
+    /// The same, after a failure. By default, `14d`.
     keep_failed: Option<Span>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SecretSettings {
+    /// It is added to requests beneath this.
     #[serde(deserialize_with = "web_url")]
+    #[schemars(with = "String")]
     pub url: Url,
+    /// What is added.
     pub token: Secret,
-    /// With none, the token is sent as a bearer token.
+    /// Where it goes. By default, it is sent as a bearer token.
     #[serde(default, deserialize_with = "written::parsed")]
+    #[schemars(with = "Option<String>")]
     pub header: Option<HeaderName>,
-    /// With none, it is for every agent that may reach its host.
+    /// Whose commands get it. By default, all that may reach its host.
     #[serde(default, deserialize_with = "somebody")]
+    #[schemars(with = "OneOrMany<String>")]
     pub agents: Vec<String>,
+    /// Without `ok`, tainted tasks and `untrusted` agents go without.
     #[serde(default, deserialize_with = "written::word")]
     pub tainted: Option<Waiver>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Waiver {
     Ok,

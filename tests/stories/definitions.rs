@@ -282,10 +282,18 @@ async fn each_starter_checks_as_written_and_lacks_only_its_secrets() {
     expect![[r#"
         $ --starter Software --repo Octo/Shop.git
         Wrote steward.toml and 15 definitions in agents, with cases for `steward eval` in evals.
-        Fill in [github] and [webhooks.alerts] in steward.toml.
-        Put your accounts in owner.md, which holds every role until you share them out.
-        Next: steward check --config steward.toml
-        warning: steward.toml `github.private_key` needs the file github-app.pem: No such file or directory (os error 2)
+        Connect github: steward connect github
+        Set ALERTS_TOKEN to a secret of your choice, for the alerts that wake `sre`.
+        owner.md stands for you, and holds every role until you share them out.
+        Next: steward doctor
+        warning: agents/developer.md those who are asked cannot answer: owner.md needs an account on a channel that is configured
+        warning: agents/developer.md those who are asked cannot answer: owner.md needs an account on a channel that is configured
+        warning: agents/product.md those who are asked cannot answer: owner.md needs an account on a channel that is configured
+        warning: agents/release.md those who are asked cannot answer: owner.md needs an account on a channel that is configured
+        warning: agents/release.md those who are asked cannot answer: owner.md needs an account on a channel that is configured
+        warning: agents/sre.md those who are asked cannot answer: owner.md needs an account on a channel that is configured
+        warning: agents/sre.md those who are asked cannot answer: owner.md needs an account on a channel that is configured
+        warning: steward.toml `github.private_key` needs the file secrets/github-app.pem: No such file or directory (os error 2)
         warning: steward.toml `webhooks.alerts.token` needs the environment variable ALERTS_TOKEN, which is not set
         Agents: architect, assistant, developer, product, release, reviewer, security, sre, tester
         People: owner
@@ -293,11 +301,19 @@ async fn each_starter_checks_as_written_and_lacks_only_its_secrets() {
         No mistakes found.
         $ --starter software
         Wrote steward.toml and 15 definitions in agents, with cases for `steward eval` in evals.
-        Fill in [github] and [webhooks.alerts] in steward.toml.
+        Connect github: steward connect github
+        Set ALERTS_TOKEN to a secret of your choice, for the alerts that wake `sre`.
         Put your repositories in place of acme/* in the definitions, and of acme/api in the cases.
-        Put your accounts in owner.md, which holds every role until you share them out.
-        Next: steward check --config steward.toml
-        warning: steward.toml `github.private_key` needs the file github-app.pem: No such file or directory (os error 2)
+        owner.md stands for you, and holds every role until you share them out.
+        Next: steward doctor
+        warning: agents/developer.md those who are asked cannot answer: owner.md needs an account on a channel that is configured
+        warning: agents/developer.md those who are asked cannot answer: owner.md needs an account on a channel that is configured
+        warning: agents/product.md those who are asked cannot answer: owner.md needs an account on a channel that is configured
+        warning: agents/release.md those who are asked cannot answer: owner.md needs an account on a channel that is configured
+        warning: agents/release.md those who are asked cannot answer: owner.md needs an account on a channel that is configured
+        warning: agents/sre.md those who are asked cannot answer: owner.md needs an account on a channel that is configured
+        warning: agents/sre.md those who are asked cannot answer: owner.md needs an account on a channel that is configured
+        warning: steward.toml `github.private_key` needs the file secrets/github-app.pem: No such file or directory (os error 2)
         warning: steward.toml `webhooks.alerts.token` needs the environment variable ALERTS_TOKEN, which is not set
         Agents: architect, assistant, developer, product, release, reviewer, security, sre, tester
         People: owner
@@ -305,8 +321,8 @@ async fn each_starter_checks_as_written_and_lacks_only_its_secrets() {
         No mistakes found.
         $ --starter inbox
         Wrote steward.toml and agents/inbox.md, with cases for `steward eval` in evals.
-        Fill in [email.main] in steward.toml.
-        Next: steward check --config steward.toml
+        Connect email: steward connect email
+        Next: steward doctor
         warning: steward.toml `email.main.password` needs the environment variable MAIL_PASSWORD, which is not set
         Agents: inbox
         No mistakes found.

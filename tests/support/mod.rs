@@ -14,6 +14,8 @@ pub mod mcp;
 pub mod model;
 pub mod otlp;
 pub mod seam;
+#[cfg(all(feature = "discord", feature = "email", feature = "github", feature = "matrix"))]
+pub mod terminal;
 pub mod web;
 pub mod world;
 

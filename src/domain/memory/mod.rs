@@ -201,12 +201,16 @@ pub fn plan_of(task: TaskId) -> String {
 }
 
 /// How entries age.
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ByKind {
+    /// For plans and notes.
     working: Option<Span>,
+    /// For what happened.
     episodic: Option<Span>,
+    /// For facts.
     semantic: Option<Span>,
+    /// For how things are done.
     procedural: Option<Span>,
 }
 

@@ -122,6 +122,12 @@ impl World {
     fn route(&mut self, method: &str, path: &str, params: &Params, body: &Value) -> Outcome {
         match (method, &Vec::from_iter(path.split('/').skip(1))[..]) {
             ("GET", ["users", "@me"]) => Ok(self.user_json(BOT)),
+            ("GET", ["oauth2", "applications", "@me"]) => Ok(json!({
+                "id": BOT.to_string(), "name": "Steward", "bot_public": false, "flags": u64::from(self.grants_content) << 19,
+            })),
+            ("GET", ["users", "@me", "guilds"]) => {
+                Ok(json!([{ "id": GUILD.to_string(), "name": "Acme", "permissions": "274878008384" }]))
+            }
             ("GET", ["gateway", "bot"]) => Ok(json!({
                 "url": format!("ws://{}/gateway", self.address), "shards": 1,
                 "session_start_limit": {
@@ -144,6 +150,10 @@ impl World {
                     |room: &Room| matches!(room.channel.kind, Kind::Thread(_)) && room.archived.is_none();
                 Ok(json!({ "threads": self.channels(is_active), "members": [] }))
             }
+            ("GET", ["guilds", _, "members", user]) => match self.users.contains_key(&id(user)) {
+                true => Ok(json!({ "user": self.user_json(id(user)), "roles": [] })),
+                false => Err((404, 10007, "Unknown Member")),
+            },
             ("GET", ["guilds", _, "roles"]) => Ok(json!([
                 { "id": GUILD.to_string(), "name": "@everyone", "managed": false },
                 { "id": ROLE.to_string(), "name": "steward", "managed": true, "tags": { "bot_id": BOT.to_string() } },
