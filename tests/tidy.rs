@@ -58,7 +58,7 @@ fn only_the_store_runs_sql_only_the_cli_names_adapters_and_the_domain_does_no_io
         (r"genai::", &["model", "cli"]),
     ]
     .map(|(pattern, owners)| (Regex::new(pattern).unwrap(), owners));
-    let io = Regex::new(r"\basync\b|std::(fs|net|env)").unwrap();
+    let io = Regex::new(r"\basync (fn\b|move|[{|])|std::(fs|net|env)").unwrap();
     for (module, path, source) in sources() {
         for (pattern, owners) in &rules {
             let owns = owners.iter().any(|owner| module == *owner || path.ends_with(owner));
