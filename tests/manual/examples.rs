@@ -138,8 +138,10 @@ async fn every_example_of_a_file_checks_with_no_warning_and_fits_its_schema() {
 #[tokio::test]
 async fn every_command_line_is_one_that_steward_reads() {
     let (folder, mut wrong, mut read) = (tempfile::tempdir().unwrap(), Vec::new(), 0);
-    let call =
-        Regex::new(r"(?m)(?:^|[ (])steward ((?:'[^']*'|\x22[^\x22]*\x22|\\\n|[^#|&;<>)\n])+)").unwrap();
+    // The word also names users, images and namespaces, so it counts only where a program's name stands.
+    let before = r"^ *|[|&(] ?|=\S+ |-- | steward ";
+    let words = r"(?:'[^']*'|\x22[^\x22]*\x22|\\\n|[^#|&;<>)\n])+";
+    let call = Regex::new(&format!("(?m)(?:{before})steward ({words})")).unwrap();
     let word = Regex::new(r#"'([^']*)'|"([^"]*)"|([^\s\\]+)"#).unwrap();
     let head = format!("1200:{}", "5f".repeat(32));
     std::fs::write(folder.path().join("memory.jsonl"), "").unwrap();
