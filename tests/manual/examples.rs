@@ -147,7 +147,9 @@ async fn every_command_line_is_one_that_steward_reads() {
     std::fs::write(folder.path().join("memory.jsonl"), "").unwrap();
     let help = ran(steward(folder.path()).arg("help"), "").await.out;
     for Example { at, text, .. } in examples().iter().filter(|it| it.language == "sh") {
-        for found in call.captures_iter(&text.replace("$(cat head.txt)", &head)) {
+        // This machine may have a real installation there.
+        let text = text.replace("/etc/steward/", "").replace("$(cat head.txt)", &head);
+        for found in call.captures_iter(&text) {
             let mut words = Vec::from_iter(word.captures_iter(&found[1]).map(|it| it.extract::<1>().1[0]));
             // A command of every channel is read before the configuration is looked for. Any other verb would
             // act, so it stops at `--help`, which is reached only past arguments that can be read.
