@@ -14,6 +14,9 @@ use super::written::as_text;
 
 const LONGEST: usize = 2000;
 const DEEPEST: usize = 16;
+/// A loop within a loop multiplies the work, and one after another can double the data.
+const MOST_LOOPS: usize = 8;
+const DEEPEST_LOOP: usize = 3;
 const MOST_KEPT: usize = 10_000;
 
 #[derive(Clone)]
@@ -150,10 +153,37 @@ fn compile(source: &str) -> Result<Program, String> {
     if source.len() > LONGEST || depths.max() > Some(DEEPEST) {
         return Err(format!("a condition may be {LONGEST} characters long and {DEEPEST} brackets deep"));
     }
+    let loops = loop_depths(source);
+    if loops.len() > MOST_LOOPS || loops.iter().any(|depth| *depth > DEEPEST_LOOP) {
+        return Err(format!(
+            "a condition may have {MOST_LOOPS} loops such as `all` or `map`, {DEEPEST_LOOP} within each other"
+        ));
+    }
     Program::compile(source).map_err(|errors| {
         let first = errors.errors.first().map_or("", |error| &error.msg);
         format!("`{source}` is not a CEL condition ({first}); write one like `args.count <= 3`")
     })
+}
+
+/// How many loops deep each loop is, counting itself.
+fn loop_depths(source: &str) -> Vec<usize> {
+    static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern = r#"'(?:\\.|[^'])*'|"(?:\\.|[^"])*"|\b(all|exists|exists_?[oO]ne|map|filter)\s*\(|[()]"#;
+        Regex::new(pattern).expect("the pattern is valid")
+    });
+    let (mut open, mut depths) = (Vec::new(), Vec::new());
+    for token in TOKEN.captures_iter(source) {
+        match &token[0] {
+            "(" => open.push(false),
+            ")" => drop(open.pop()),
+            _ if token.get(1).is_some() => {
+                open.push(true);
+                depths.push(open.iter().filter(|is_loop| **is_loop).count());
+            }
+            _ => {}
+        }
+    }
+    depths
 }
 
 impl fmt::Display for Condition {

@@ -11,6 +11,11 @@ use chrono::{DateTime, NaiveDateTime, TimeZone, Utc};
 use chrono_tz::{GapInfo, TZ_VARIANTS, Tz};
 use cron::Schedule;
 
+use super::text::brief;
+
+/// Enough to list every value of every field.
+const LONGEST: usize = 1000;
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Cron {
     text: String,
@@ -54,7 +59,7 @@ pub fn instant(local: NaiveDateTime, zone: Tz) -> Option<DateTime<Utc>> {
 
 /// An IANA time zone, in any letter case.
 pub fn zone(name: &str) -> Result<Tz, String> {
-    let name = name.trim();
+    let name = brief(name);
     let wanted = name.replace(' ', "_").to_lowercase();
     Tz::from_str_insensitive(&wanted).map_err(|_| {
         let likeness = |zone: &Tz| {
@@ -78,6 +83,9 @@ impl FromStr for Cron {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
+        if text.len() > LONGEST {
+            return Err(format!("a schedule may be {LONGEST} characters long; use ranges such as `1-5`"));
+        }
         let lower = text.to_lowercase();
         let [minute, hour, day, month, weekday] = five_fields(&lower)?;
         let (minutes, hours) = (MINUTE.translate(minute)?, HOUR.translate(hour)?);

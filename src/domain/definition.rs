@@ -24,6 +24,10 @@ use super::units::{Hours, Span};
 use super::vitals::Thresholds;
 use super::{routing, written};
 
+const DEEPEST: usize = 32;
+const MOST_VALUES: usize = 50_000;
+const MOST_KIB: usize = 1024;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
@@ -168,8 +172,24 @@ pub fn front_matter<T: DeserializeOwned + Default>(file: &str, source: &str) -> 
     let Some(closing) = (opening + 1..lines.len()).find(|at| lines[*at] == "---") else {
         return Err(Mistake::new(file, opening + 1, "these settings never end; close them with `---`"));
     };
-    let settings: Option<T> =
-        serde_saphyr::from_str(&lines[..closing].join("\n")).map_err(|e| mistake(file, &lines, &e))?;
+    let options = serde_saphyr::options! {
+        budget: serde_saphyr::budget! {
+            max_depth: DEEPEST,
+            max_nodes: MOST_VALUES,
+            max_total_scalar_bytes: MOST_KIB * 1024,
+        },
+    };
+    let settings = serde_saphyr::from_str_with_options(&lines[..closing].join("\n"), options);
+    let settings: Option<T> = settings.map_err(|error| {
+        let mut mistake = mistake(file, &lines, &error);
+        if ["limits breached", "budget breached"].iter().any(|words| mistake.message.contains(words)) {
+            mistake.message = format!(
+                "settings may be {DEEPEST} levels deep, and hold {MOST_VALUES} values and {MOST_KIB} KiB with \
+                 their aliases written out; put what agents share into a role"
+            );
+        }
+        mistake
+    })?;
     Ok((settings.unwrap_or_default(), lines[closing + 1..].join("\n").trim().to_owned()))
 }
 

@@ -54,6 +54,8 @@ impl std::error::Error for Mistake {}
 /// Says that `word` is no known `what`, and names the nearest that is.
 pub fn unknown<'a>(what: &str, word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     const MOST_LISTED: usize = 16;
+    // Comparing takes time for every letter, and no name is longer.
+    let word = super::text::brief(word);
     let known: Vec<_> = known.into_iter().collect();
     let lower = word.to_lowercase();
     let likeness = |other: &str| {

@@ -29,6 +29,8 @@ pub mod outline;
 pub mod pattern;
 pub mod precheck;
 pub mod prompt;
+#[cfg(test)]
+mod properties;
 pub mod reading;
 pub mod recovery;
 pub mod routine;

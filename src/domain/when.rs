@@ -14,6 +14,8 @@ const MORNING: NaiveTime = NaiveTime::from_hms_opt(9, 0, 0).unwrap();
 /// A day without a year comes round within this many days, even 29 February.
 const DAYS_AHEAD: usize = 8 * 366;
 const LEAP_YEAR: &str = "2000";
+/// Every way to split the words is tried.
+const LONGEST: usize = 200;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct When(Form);
@@ -91,6 +93,11 @@ impl FromStr for When {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
+        if text.trim().len() > LONGEST {
+            return Err(format!(
+                "a time may be {LONGEST} characters long; write one like `every monday at 9`"
+            ));
+        }
         if let Ok(time) = text.trim().parse::<DateTime<chrono::FixedOffset>>() {
             return Ok(Self(Form::Exactly(Timing::Once(time.to_utc()))));
         }

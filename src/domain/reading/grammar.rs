@@ -130,7 +130,7 @@ pub(super) fn parse(text: &str) -> Result<Command, String> {
             let topic = |word: &str| Topic::ALL.into_iter().find(|it| it.word() == word);
             agent_and(rest, topic).map(|(agent, only)| Command::Status { agent, only })
         }
-        ["scorecards" | "scorecard", ref agent @ .., "weekly"] if !asks => {
+        ["scorecards" | "scorecard", ref agent @ .., "weekly"] if !asks && agent.len() <= 1 => {
             digest(&[&["scorecards"], agent, &["every", "monday", "at", "9"]].concat())
         }
         ["scorecards" | "scorecard", ref rest @ ..] => {
