@@ -18,6 +18,8 @@ const LOOKING: TimeDelta = TimeDelta::hours(1);
 /// How long a post waits for its channel before it is stale.
 pub const WORDS_KEEP: TimeDelta = TimeDelta::days(3);
 const MOST_REPEATS: i32 = 3;
+/// For an action that the service shows to be absent each time, so that no repeat can double it.
+const MOST_WHILE_ABSENT: i32 = 10;
 
 /// What looking for the action showed, when it did not show the action.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -34,6 +36,8 @@ pub enum Doubt {
     Unknown,
     /// It was cut off, and the agent can see for itself how far it got.
     Failed,
+    /// It was cut off every time, and is known not to be there.
+    NeverArrived,
 }
 
 pub fn in_doubt(action: &Action, recovery: Recovery, look: Look, now: DateTime<Utc>) -> Doubt {
@@ -45,7 +49,11 @@ pub fn in_doubt(action: &Action, recovery: Recovery, look: Look, now: DateTime<U
     match (recovery, look) {
         (Recovery::Fail, _) => Doubt::Failed,
         _ if action.repeats >= MOST_REPEATS && action.call.risk == Risk::Sandbox => Doubt::Failed,
-        _ if action.repeats >= MOST_REPEATS => Doubt::Unknown,
+        (_, Look::CannotTell) if action.repeats >= MOST_REPEATS => Doubt::Unknown,
+        (_, Look::Absent) if action.repeats >= MOST_WHILE_ABSENT => match repeat_from(deadline + SETTLING) {
+            Doubt::Repeat => Doubt::NeverArrived,
+            next => next,
+        },
         (_, Look::Failed) if now < deadline + LOOKING => Doubt::LookAgainAt(now + LOOK_AGAIN),
         (_, Look::Failed) => Doubt::Unknown,
         (Recovery::KeyedFor(window), _) if since_sent + DEPARTURE_WINDOW < window => Doubt::Repeat,

@@ -70,6 +70,10 @@ impl Ledger {
                            have been done, so look before you do it again";
                 self.settle(&mut tx, &mut action, ActionState::Failed, Some(why.into())).await?;
             }
+            Doubt::NeverArrived => {
+                let why = "it was cut off each time that it was sent, and the service does not show it";
+                self.settle(&mut tx, &mut action, ActionState::Failed, Some(why.into())).await?;
+            }
             Doubt::Unknown => {
                 let state =
                     if action.call.risk == Risk::Read { ActionState::Failed } else { ActionState::Unknown };

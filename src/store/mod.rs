@@ -90,9 +90,9 @@ pub struct LeaseLost;
 impl Store {
     /// Connects, and brings the schema up to date.
     pub async fn open(options: PgConnectOptions) -> Result<Self> {
-        // A frozen node must not keep its locks.
+        // A frozen node must not keep its locks for much longer than its lease.
         let settings = [
-            ("idle_in_transaction_session_timeout", "10s"),
+            ("idle_in_transaction_session_timeout", "8s"),
             ("client_min_messages", "warning"),
             ("jit", "off"),
         ];

@@ -204,6 +204,23 @@ async fn a_comment_that_never_arrived_goes_again_only_well_after_its_deadline() 
 }
 
 #[tokio::test]
+async fn a_comment_that_never_arrives_fails_in_the_end_and_is_never_in_doubt() {
+    let acme = Acme::started().await;
+    acme.model.says("It looks fine.");
+    acme.github.answer_next(20, "POST", "/comments", 502, &[]);
+    acme.comment("bob", "@steward how does this look?").await;
+    while acme.count("action where tool = 'reply' and state in ('ready', 'sent')").await > 0 {
+        acme.advance("90s").await;
+        acme.settle().await;
+    }
+    assert_eq!(
+        acme.column("select state || ' ' || attempts from action where tool = 'reply'").await,
+        ["failed 11"]
+    );
+    assert_has(&acme.mail.next("dana").await.text, "the service does not show it");
+}
+
+#[tokio::test]
 async fn a_merge_that_github_claims_but_does_not_show_is_contradicted() {
     let acme = Acme::started().await;
     let request = acme.ask_to_merge().await;
