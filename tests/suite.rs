@@ -2,6 +2,8 @@
 
 mod adapters;
 #[cfg(all(feature = "discord", feature = "email", feature = "github", feature = "matrix"))]
+mod faults;
+#[cfg(all(feature = "discord", feature = "email", feature = "github", feature = "matrix"))]
 mod manual;
 mod readings;
 #[cfg(all(feature = "discord", feature = "email", feature = "github", feature = "matrix"))]

@@ -25,7 +25,7 @@ pub struct World {
     pub web: Web,
     pub db: PgPool,
     pub dir: TempDir,
-    database_url: String,
+    pub database_url: String,
     nodes: Mutex<Vec<Node>>,
     offset: Mutex<i64>,
     environment: Mutex<Vec<(String, String)>>,
@@ -51,8 +51,13 @@ pub enum Moment {
 
 impl World {
     pub async fn new() -> Self {
+        Self::on(&server("TEST_DATABASE_URL")).await
+    }
+
+    /// With a new database on this server.
+    pub async fn on(admin_url: &str) -> Self {
         rustls::crypto::aws_lc_rs::default_provider().install_default().ok();
-        let database_url = new_database().await;
+        let database_url = new_database(admin_url).await;
         let world = Self {
             model: Model::start().await,
             web: Web::start().await,
@@ -71,7 +76,7 @@ impl World {
     /// Kills the nodes, and goes on with an empty database.
     pub async fn lose_database(&mut self) {
         self.kill().await;
-        self.database_url = new_database().await;
+        self.database_url = new_database(&server("TEST_DATABASE_URL")).await;
         (self.db, self.offset) = (pool(&self.database_url), Mutex::default());
     }
 
@@ -330,9 +335,9 @@ impl Drop for World {
     }
 }
 
-async fn new_database() -> String {
-    let (admin_url, name) = (server("TEST_DATABASE_URL"), unique("story"));
-    let mut admin = PgConnection::connect(&admin_url).await.unwrap();
+async fn new_database(admin_url: &str) -> String {
+    let name = unique("story");
+    let mut admin = PgConnection::connect(admin_url).await.unwrap();
     sqlx::query(AssertSqlSafe(format!("create database {name}"))).execute(&mut admin).await.unwrap();
     format!("{}/{name}", admin_url.rsplit_once('/').unwrap().0)
 }

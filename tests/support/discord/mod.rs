@@ -367,6 +367,11 @@ impl Discord {
         self.world().identifies += count;
     }
 
+    /// As happens after a day.
+    pub fn forget_identifies(&self) {
+        self.world().identifies = 0;
+    }
+
     /// Ends the sessions and refuses connections. People can still write.
     pub async fn go_down(&self) {
         let mut server = std::mem::take(&mut *self.server.lock().unwrap());

@@ -22,7 +22,7 @@ pub struct Letter {
 }
 
 impl Letter {
-    pub(super) fn parse(raw: &[u8]) -> Self {
+    pub fn parse(raw: &[u8]) -> Self {
         let mail = MessageParser::new().parse(raw).unwrap();
         let addresses = |list: Option<&Address>| -> Vec<String> {
             list.into_iter().flat_map(Address::iter).filter_map(|it| it.address()).map(Into::into).collect()
