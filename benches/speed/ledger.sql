@@ -19,7 +19,9 @@ select agent, place, place, 'converged', '"public"', 1, at, at from past where n
 insert into action (actor, tool, args, risk, resources, place, task, wakeup, depth, requesters, heard, marker, lane,
                     state, verification, attempts, created_at, updated_at)
 select agent, case when n % 4 = 0 then 'http.post' else 'http.get' end, jsonb_build_object('url', n),
-       case when n % 4 = 0 then 'write' else 'read' end, '{}', place, task, 1, 0, '{}', '"public"', lpad(n::text, 8, '0'), '',
+       case when n % 4 = 0 then 'write' else 'read' end, '{}', place, task, 1, 0, '{}', '"public"',
+       -- Markers are spread over the alphabet as real ones are, but come in order, which is quicker to index.
+       translate(rpad(lpad(to_hex(n * 4294967295 / :rows), 8, '0'), 24, 'f'), '0123456789abcdef', '246acegikmoqsuwy'), '',
        case when n % 100 = 3 then 'failed' else 'succeeded' end, case when n % 4 = 0 then 'verified' end, 1, at, at
 from past;
 

@@ -9,7 +9,6 @@ use axum::http::Method;
 use regex::Regex;
 use sqlx::PgPool;
 
-use super::people::Errand;
 use super::wire::{Call, Fate, Service, Weather};
 use super::{checker, rig};
 use crate::support::assert_has;
@@ -63,13 +62,7 @@ async fn crash_at_each_call(moment: Moment) -> (checker::Verdict, String) {
     rig.launch(1).await;
     let weather = Arc::new(EachCall { moment, db: rig.db.clone(), met: Mutex::default() });
     rig.wires.set_weather(Some(weather.clone()));
-    let stories = async {
-        for errand in [Errand::Merge, Errand::Email, Errand::Matrix, Errand::Discord, Errand::Alert] {
-            rig.ask(errand, false).await;
-            rig.work_off().await;
-        }
-    };
-    tokio::select! { () = stories => {}, never = rig.approve_by_mail() => match never {} }
+    rig.play_main_stories().await;
 
     let verdict = checker::check(&rig).await;
     let met: String = weather.met.lock().unwrap().iter().map(|(call, _)| format!("{call}\n")).collect();

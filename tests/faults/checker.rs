@@ -9,7 +9,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::people::Errand;
-use super::rig::{LAG, Rig};
+use super::rig::Rig;
 use super::sightings::Sighting;
 use super::wire::Service;
 
@@ -77,8 +77,9 @@ struct Action {
     is_edit: bool,
     is_found: bool,
     repeats: i32,
-    /// When it was recorded as sent with a ruling's basis.
+    /// When it was recorded as sent with a ruling's basis, and by which node.
     sent: Vec<DateTime<Utc>>,
+    senders: Vec<i32>,
     approval: Option<String>,
     approved_at: Option<DateTime<Utc>>,
 }
@@ -87,10 +88,11 @@ const ACTIONS: &str = "
     select 'X-' || id as id, actor, tool, place, args, marker, state, note, result, verification, repeats,
         replaces is not null as is_edit,
         exists (select from transition where action = it.id and state = 'found') as is_found,
-        array(select at from transition where action = it.id and state = 'sent' and note <> '' order by id) as sent,
+        array(select written_at from transition where action = it.id and state = 'sent' and note <> '' order by id) as sent,
+        array(select node from transition where action = it.id and state = 'sent' and note <> '' order by id) as senders,
         (select 'A-' || id from approval where action = it.id) as approval,
-        (select min(command.created_at) from approval join vote on vote.approval = approval.id and approves
-         join action as command on command.id = vote.action where approval.action = it.id) as approved_at
+        (select min(written_at) from approval join vote on vote.approval = approval.id and approves
+         join transition on transition.action = vote.action where approval.action = it.id) as approved_at
     from action as it
     where tool in ('http.post', 'github.merge') or risk = 'say' and tool <> 'sign' and place !~ '^(terminal|webhook):'
     order by it.id";
@@ -145,6 +147,7 @@ pub async fn check(rig: &Rig) -> Verdict {
         effect(&mut verdict, rig, action, copies);
     }
     errands(&mut verdict, rig, &actions, &copies);
+    notices(&mut verdict, rig).await;
     doubts(&mut verdict, rig, &actions, &copies).await;
     minds(&mut verdict, rig).await;
     remains(&mut verdict, rig).await;
@@ -199,16 +202,19 @@ fn effect(verdict: &mut Verdict, rig: &Rig, action: &Action, copies: usize) {
     {
         verdict.breach(Breach::Unruled, what.clone());
     }
-    // The ledger's clock is behind, and only to the second.
-    let was_frozen_at_the_wire = |sent: &[DateTime<Utc>]| {
-        let (first, second) = (sent[0] + LAG - TimeDelta::seconds(2), sent[1] + LAG - TimeDelta::seconds(2));
-        let window = first..first + TimeDelta::seconds(24);
-        rig.fleet.history().freezes.iter().any(|it| window.contains(&it.from) && it.until > second)
+    // Its sender froze while it still had leave to send, and thawed after another had sent it again.
+    let was_frozen_at_the_wire = |(sent, &sender): (&[DateTime<Utc>], &i32)| {
+        let leave = sent[0]..sent[1].min(sent[0] + TimeDelta::seconds(20));
+        let freezes = rig.fleet.history().freezes;
+        freezes.iter().any(|it| it.node as i32 == sender && leave.contains(&it.from) && it.until > sent[1])
     };
+    let is_own_mail = action.actor == "system" && action.service() == Service::Email;
     match copies {
         0 | 1 => {}
-        2 if action.actor == "system" && action.service() == Service::Email => verdict.second_notices += 1,
-        2 if action.sent.windows(2).any(was_frozen_at_the_wire) => verdict.frozen_senders += 1,
+        2 if is_own_mail && action.repeats > 0 => verdict.second_notices += 1,
+        2 if action.sent.windows(2).zip(&action.senders).any(was_frozen_at_the_wire) => {
+            verdict.frozen_senders += 1
+        }
         _ => verdict.breach(Breach::SentTwice, what),
     }
 }
@@ -242,6 +248,14 @@ fn errands(verdict: &mut Verdict, rig: &Rig, actions: &[Action], copies: &[usize
     verdict.errands = diary.errands.len();
 }
 
+/// The runtime says a thing once for each event that calls for it.
+async fn notices(verdict: &mut Verdict, rig: &Rig) {
+    let twins = "select string_agg('X-' || id, ', ') || ' say ' || args::text from action
+                 where tool = 'notice' and cause is not null and replaces is null
+                 group by cause, place, args having count(*) > 1";
+    verdict.breaches.extend(rig.column(twins).await.into_iter().map(|twins| (Breach::HandledTwice, twins)));
+}
+
 /// An agent's doubt must have reached its manager, and the runtime's own the operator.
 async fn doubts(verdict: &mut Verdict, rig: &Rig, actions: &[Action], copies: &[usize]) {
     let doubted = |text: String| -> BTreeSet<String> {
@@ -263,16 +277,19 @@ async fn doubts(verdict: &mut Verdict, rig: &Rig, actions: &[Action], copies: &[
     }
 }
 
-/// A node that has lost an agent may still be waiting for the model. But of two turns at once, only one may count.
+/// A turn lasts from when the model is asked until it is stored. A node that has lost an agent may still be waiting
+/// for the model, but of two turns at once only one may count.
 async fn minds(verdict: &mut Verdict, rig: &Rig) {
-    let taken = r"select substring(body::text from 'turn-(\d+)') from entry where kind = 'step'";
+    let taken =
+        r"select substring(body::text from 'turn-(\d+)')::integer, written_at from entry where kind = 'step'";
+    let taken: Vec<(i32, DateTime<Utc>)> = sqlx::query_as(taken).fetch_all(&rig.db).await.unwrap();
     let turns = rig.mind.turns();
-    let mut taken = Vec::from_iter(rig.column(taken).await.iter().map(|it| it.parse::<usize>().unwrap()));
-    taken.sort_by_key(|&turn| (&turns[turn].agent, turns[turn].asked));
+    let mut taken = Vec::from_iter(taken.into_iter().map(|(turn, stored)| (&turns[turn as usize], stored)));
+    taken.sort_by_key(|(turn, _)| (&turn.agent, turn.asked));
     for pair in taken.windows(2) {
-        let (first, second) = (&turns[pair[0]], &turns[pair[1]]);
-        if first.agent == second.agent && second.asked < first.answered {
-            verdict.breach(Breach::TwoMinds, format!("{} took the turns {pair:?} at once", first.agent));
+        let ((first, stored), (second, _)) = (pair[0], pair[1]);
+        if first.agent == second.agent && second.asked < stored {
+            verdict.breach(Breach::TwoMinds, format!("these turns were taken at once: {pair:?}"));
         }
     }
 }

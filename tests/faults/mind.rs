@@ -3,10 +3,11 @@
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use axum::Json;
 use axum::extract::State;
+use chrono::{DateTime, Utc};
 use regex::Regex;
 use serde_json::{Value, json};
 
@@ -14,11 +15,10 @@ use crate::support::Served;
 use crate::support::model::{Request, calls, words};
 
 /// One call of the model. Its place in the list is its number.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Turn {
     pub agent: String,
-    pub asked: Instant,
-    pub answered: Instant,
+    pub asked: DateTime<Utc>,
 }
 
 pub struct Mind {
@@ -57,12 +57,11 @@ impl Mind {
 async fn answer(State(notes): State<Arc<Notes>>, Json(body): Json<Value>) -> Json<Value> {
     static ERRAND: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"(?:wrote|received):\n(?:>.*\n)*?.*errand (\d+) is (\w+)(.*)").unwrap());
-    let (request, asked) =
-        (Request { path: String::new(), headers: Default::default(), body }, Instant::now());
+    let (request, asked) = (Request { path: String::new(), headers: Default::default(), body }, Utc::now());
     tokio::time::sleep(notes.thinking).await;
     let turn = {
         let mut turns = notes.turns.lock().unwrap();
-        turns.push(Turn { agent: request.agent().into(), asked, answered: Instant::now() });
+        turns.push(Turn { agent: request.agent().into(), asked });
         turns.len() - 1
     };
     let mut wanted = Vec::new();

@@ -2,6 +2,7 @@
 
 mod calls;
 mod checker;
+mod commits;
 mod fleet;
 mod mind;
 mod people;

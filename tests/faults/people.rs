@@ -119,6 +119,17 @@ impl Rig {
         }
     }
 
+    /// One after the other: a merge, an answer by mail, on Matrix and on Discord, and an alert.
+    pub async fn play_main_stories(&self) {
+        let stories = async {
+            for errand in [Errand::Merge, Errand::Email, Errand::Matrix, Errand::Discord, Errand::Alert] {
+                self.ask(errand, false).await;
+                self.work_off().await;
+            }
+        };
+        tokio::select! { () = stories => {}, never = self.approve_by_mail() => match never {} }
+    }
+
     /// Dana approves each request that reaches her, and so twice one that reaches her twice.
     pub async fn approve_by_mail(&self) -> Infallible {
         let (mut imap, id) = (Imap::login(&self.mail.address("dana")).await, Regex::new(r"\bA-\d+").unwrap());

@@ -22,7 +22,12 @@ use crate::support::matrix::{BOT, Matrix, Room};
 use crate::support::world::{WEBHOOK_TOKEN, World};
 
 /// The database's clock starts this far behind, so that waits can be skipped and yet no answer predates its request.
-pub const LAG: chrono::TimeDelta = chrono::TimeDelta::minutes(15);
+const LAG: chrono::TimeDelta = chrono::TimeDelta::minutes(15);
+/// Who wrote each transition, and when it and each entry were really written.
+const WITNESS: &str = "
+    alter table transition add written_at timestamptz default clock_timestamp(),
+        add node integer default coalesce(current_setting('faults.node', true)::integer, -1);
+    alter table entry add written_at timestamptz default clock_timestamp()";
 const LISTENERS: i64 = 4;
 
 pub struct Rig {
@@ -81,6 +86,7 @@ impl Rig {
         }
         rig.define_team();
         rig.migrate().await;
+        rig.execute(WITNESS).await;
         rig.travel_to(&(chrono::Utc::now() - LAG).to_rfc3339()).await;
         rig
     }

@@ -31,7 +31,7 @@ impl Weather for Unmarked {
 
 const SABOTAGE: &str = "
     create function unkeyed() returns trigger language plpgsql as $$ begin new.key = null; return new; end $$;
-    create trigger unkeyed before insert on event for each row when (new.kind = 'discord.message')
+    create trigger unkeyed before insert on event for each row when (new.kind = 'webhook.alerts')
         execute function unkeyed();
     create function unread() returns trigger language plpgsql as $$ begin
         if exists (select from event where id = new.event and kind like 'matrix.%') then new.fate = 'joined'; end if;
@@ -51,9 +51,8 @@ async fn the_checker_notices_each_safeguard_that_is_removed() {
     rig.launch(1).await;
     rig.wires.set_weather(Some(Arc::<Unmarked>::default()));
     for errand in [Errand::Alert, Errand::Guarded, Errand::Forbidden, Errand::GitHub, Errand::Matrix] {
-        rig.ask(errand, false).await;
+        rig.ask(errand, errand == Errand::Guarded).await;
     }
-    rig.ask(Errand::Discord, true).await;
     rig.work_off().await;
     rig.fleet.disband();
     rig.execute("insert into job (kind, key, priority, due_at) values ('step', 'sre', 0, clock())").await;

@@ -44,6 +44,10 @@ pub struct Storm(Mutex<State>);
 
 struct State {
     effects: Deck<Fate>,
+    /// Cards that did not suit the effect that they were dealt to.
+    put_off: Vec<Fate>,
+    /// Other calls draw from here, so that their number does not change the order of the deck.
+    others: StdRng,
     /// Whoever sends the next effect is killed then.
     ambush: Option<Moment>,
     /// What befell effects.
@@ -55,8 +59,14 @@ impl Storm {
     /// Trouble meets one effect in four, one read in a hundred, and one in twenty-five of the other calls.
     pub fn new(seed: u64) -> Self {
         let cards = Vec::from_iter(TROUBLES.map(|fate| (1, fate)).into_iter().chain([(15, Fate::Pass)]));
-        let effects = Deck::new(seed, &cards);
-        Self(Mutex::new(State { effects, ambush: None, tally: BTreeMap::new(), other_troubles: 0 }))
+        Self(Mutex::new(State {
+            effects: Deck::new(seed, &cards),
+            put_off: Vec::new(),
+            others: StdRng::seed_from_u64(seed),
+            ambush: None,
+            tally: BTreeMap::new(),
+            other_troubles: 0,
+        }))
     }
 
     pub fn lie_in_wait(&self, moment: Moment) {
@@ -84,17 +94,25 @@ impl Weather for Storm {
         let state = &mut *self.0.lock().unwrap();
         if !call.is_effect() {
             let odds = if call.method == Method::GET { 100 } else { 25 };
-            let trouble = TROUBLES.get(state.effects.random.random_range(0..odds * TROUBLES.len()));
+            let trouble = TROUBLES.get(state.others.random_range(0..odds * TROUBLES.len()));
             state.other_troubles += usize::from(trouble.is_some());
             return trouble.copied().unwrap_or(Fate::Pass);
         }
-        let fate = match (state.ambush.take().map_or_else(|| state.effects.deal(), Fate::Kill), call.service)
-        {
-            // A site's 429 is a plain refusal, and SMTP has no statuses that could be forged through TLS.
-            (Fate::Limit, Service::Site | Service::Email) => Fate::Pass,
-            (Fate::Fail(moment), Service::Email) => Fate::Cut(moment),
-            (fate, _) => fate,
+        // A site's 429 is a plain refusal, and SMTP has no statuses that could be forged through TLS.
+        let suits = |fate: &Fate| {
+            !matches!(
+                (fate, call.service),
+                (Fate::Limit, Service::Site | Service::Email) | (Fate::Fail(_), Service::Email)
+            )
         };
+        let mut fate = match (state.ambush.take(), state.put_off.iter().position(suits)) {
+            (Some(moment), _) => Fate::Kill(moment),
+            (None, Some(at)) => state.put_off.remove(at),
+            (None, None) => state.effects.deal(),
+        };
+        if !suits(&fate) {
+            state.put_off.push(std::mem::replace(&mut fate, Fate::Pass));
+        }
         *state.tally.entry(format!("{fate:?}")).or_default() += 1;
         fate
     }

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::support::model::{calls, words};
 use crate::support::world::{World, ran, steward};
-use crate::support::{assert_has, eventually};
+use crate::support::{Served, assert_has, eventually};
 
 async fn sre() -> World {
     let world = World::new().await;
@@ -103,6 +103,28 @@ async fn a_node_outlives_the_loss_of_its_connections_and_stops_cleanly() {
 
     assert!(world.terminate().await);
     assert_eq!((world.count("node").await, world.web.requests().len()), (0, 1));
+}
+
+#[tokio::test]
+async fn a_node_that_is_told_to_stop_waits_for_a_write_that_has_left() {
+    let (world, (let_go, held)) = (World::new().await, tokio::sync::watch::channel(false));
+    let answer = async move || held.clone().wait_for(|is_free| *is_free).await.map(|_| "ok").unwrap();
+    let site = Served::start(axum::Router::new().fallback(answer)).await;
+    world.define("sre", "on: webhook.alerts\ngrants: { allow: http.post }");
+    world.model.calls("http_post", json!({ "url": site.url, "body": "restart" }));
+    world.start().await;
+    world.alert("1", json!("disk")).await;
+    world.until("action where tool = 'http.post' and state = 'sent'").await;
+
+    let answer_late = async {
+        world.logs("stopping").await;
+        tokio::time::sleep(std::time::Duration::from_millis(500)).await;
+        let_go.send(true).unwrap();
+    };
+    assert!(tokio::join!(world.terminate(), answer_late).0);
+    let post = "action where tool = 'http.post' and state = 'succeeded' and attempts = 1";
+    assert_eq!(world.count(post).await, 1);
+    assert_eq!((world.count("node").await, world.count("job where node is not null").await), (0, 0));
 }
 
 #[tokio::test]
