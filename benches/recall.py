@@ -4,8 +4,9 @@
     recall.py STEWARD speed [ENTRIES]
     recall.py STEWARD quality FILE...
 
-Each FILE holds `turns` (`id`, `text`) and `questions` (`question`, `evidence`), as LoCoMo does. Each run has a
-private Postgres of its own.
+Each FILE is one conversation as JSON: `turns`, each with its `id` and a `text` that starts with the speaker's name
+and a colon, and `questions`, each with a `question` and the ids of its `evidence`. Each run has a private Postgres of
+its own.
 """
 
 import itertools

@@ -71,7 +71,7 @@ mod mail {
     }
 
     fn public(folder: &str) -> Option<PathBuf> {
-        Some(checkout("../shared/data/public-mail").join(folder)).filter(|folder| folder.is_dir())
+        crate::support::samples(&format!("public-mail/{folder}"))
     }
 
     #[test]

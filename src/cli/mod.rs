@@ -147,6 +147,12 @@ fn all_verbs() -> clap::Command {
     own_verbs().subcommands(commands)
 }
 
+fn help_for(verb: &str) -> Option<String> {
+    let mut verbs = all_verbs();
+    verbs.build();
+    Some(verbs.find_subcommand_mut(verb)?.render_help().to_string())
+}
+
 fn arguments() -> Cli {
     let matches = all_verbs().get_matches();
     match matches.subcommand().filter(|(verb, _)| reading::verbs().any(|known| known == *verb)) {
@@ -174,13 +180,15 @@ fn arguments() -> Cli {
 /// Runs the `steward` command line.
 pub fn main() -> ExitCode {
     let cli = arguments();
-    let level = if matches!(cli.verb, Verb::Run) {
-        "error,steward=info"
+    let own = if matches!(cli.verb, Verb::Run) {
+        "steward=info"
     } else {
-        "error,steward::node=warn,steward::node::dispatch=error"
+        "steward::node=warn,steward::node::dispatch=error"
     };
+    // matrix-sdk logs an error for each 404 that it expects. The adapter reports what really fails.
+    let level = format!("error,matrix_sdk::http_client=off,{own}");
     let output = Output { json: cli.json };
-    if let Err(error) = logs::start(level) {
+    if let Err(error) = logs::start(&level) {
         return output.fail(&format!("{error:#}"));
     }
     // It fails only if a provider is installed already.
@@ -235,6 +243,9 @@ async fn run(cli: Cli, output: Output) -> Result<ExitCode> {
         Verb::Publish => Session::with(config, async |it| publish(it, output).await).await,
         Verb::Command(words, form) => {
             match Vec::from_iter(words.iter().map(String::as_str))[..] {
+                ["help", verb] if let Some(help) = help_for(verb) => {
+                    return Ok(output.print(help.trim_end(), &json!({ "help": help })));
+                }
                 ["memory", "import", file] => return memory::import(config, file, output).await,
                 ["memory", "import"] => {
                     anyhow::bail!("usage: memory import FILE (JSON Lines, or - for the standard input)")

@@ -365,10 +365,9 @@ pub struct Sections {
 
 impl Sections {
     pub fn read(file: &Path) -> Result<Self> {
-        let text = std::fs::read_to_string(file).with_context(|| match file.exists() {
-            true => format!("cannot read {}", file.display()),
-            false => format!("there is no {}; run `steward init`, or pass --config FILE", file.display()),
-        })?;
+        let shown = file.display();
+        anyhow::ensure!(file.exists(), "there is no {shown}; run `steward init`, or pass --config FILE");
+        let text = std::fs::read_to_string(file).with_context(|| format!("cannot read {shown}"))?;
         Ok(Self::new(file, &text))
     }
 

@@ -72,7 +72,7 @@ impl Settlement {
             (ids(&self.unknown), "may or may not have happened. Look, and `resolve` each."),
             (ids(&self.approvals), "will be asked again, and earlier answers do not count."),
             (ids(&self.tasks), "had work under way. Look, and `handback` or `stop` each."),
-            (ids(&self.tokens), "no longer act for anyone. Make new ones with `steward token create`."),
+            (ids(&self.tokens), "will be refused over HTTP. Make new tokens with `steward token create`."),
         ];
         let steps =
             steps.iter().filter(|(ids, _)| !ids.is_empty()).map(|(ids, step)| format!("- {ids} {step}\n"));

@@ -52,7 +52,9 @@ impl<'de> Deserialize<'de> for Choice {
             type Value = Choice;
 
             fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("`task`, `agent`, or keys such as `{ per: agent, allow: [pypi.org] }`")
+                f.write_str(
+                    "`task`, `agent`, or keys such as `{ per: agent, allow: [packages.acme.example] }`",
+                )
             }
 
             fn visit_str<E: Error>(self, word: &str) -> Result<Choice, E> {

@@ -295,7 +295,8 @@ impl Look<'_> {
             section(
                 "On hold",
                 holds.map(|it| {
-                    format!("{}, {} by {}", it.actor, if it.retired { "retired" } else { "paused" }, it.by)
+                    let who = if it.actor == "all" { "all agents" } else { &it.actor };
+                    format!("{who}, {} by {}", if it.retired { "retired" } else { "paused" }, it.by)
                 }),
             ),
             (!asleep.is_empty()).then(|| format!("Asleep: {}.", brief(&asleep.join(", ")))),

@@ -156,7 +156,7 @@ async fn check_unused(db: &mut PgConnection, contents: &Contents) -> Result<()> 
     let is_used: bool = sqlx::query_scalar("select exists (select from event)").fetch_one(&mut *db).await?;
     ensure!(
         !is_used && !has_node(db).await?,
-        "this database is in use, and nothing in it is replaced. {FIX}"
+        "this database is in use: it has a node, or has stored an event, as even `status` does. {FIX}"
     );
     let is_later = migrations(db).await?.keys().max() > contents.migrations.keys().max();
     ensure!(!is_later, "this database has a later schema than the backup. {FIX}");

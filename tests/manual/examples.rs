@@ -146,6 +146,8 @@ async fn every_command_line_is_one_that_steward_reads() {
     let head = format!("1200:{}", "5f".repeat(32));
     std::fs::write(folder.path().join("memory.jsonl"), "").unwrap();
     let help = ran(steward(folder.path()).arg("help"), "").await.out;
+    let of_one = ran(steward(folder.path()).args(["help", "init"]), "").await.out;
+    assert!(of_one.contains("Usage: steward init"), "{of_one}");
     for Example { at, text, .. } in examples().iter().filter(|it| it.language == "sh") {
         // This machine may have a real installation there.
         let text = text.replace("/etc/steward/", "").replace("$(cat head.txt)", &head);

@@ -93,7 +93,10 @@ async fn a_few_answers_at_a_terminal_make_files_that_check_and_hold_no_secret() 
 
     assert_eq!(read(folder, "secrets/openai-api-key"), "sk-typed-at-the-terminal");
     assert_eq!(folder.join("secrets/openai-api-key").metadata().unwrap().permissions().mode() & 0o777, 0o600);
-    assert_eq!([read(folder, "secrets/.gitignore"), read(folder, ".gitignore")], ["*\n", "/.steward/\n"]);
+    assert_eq!(
+        [read(folder, "secrets/.gitignore"), read(folder, ".gitignore")],
+        ["*\n", "/.steward/\n/.env\n*.tar.gz\n"]
+    );
     assert_has(&read(folder, "agents/owner.md"), "accounts: { discord: \"310000000000000007\" }");
     assert_has(&run(folder, "explain can assistant http.post https://acme.example").await.out, "owner");
     let checked = run(folder, "check").await;
@@ -172,7 +175,7 @@ async fn init_in_a_repository_keeps_its_gitignore_and_gives_a_line_that_can_be_p
     let words = ["init", "Dana's team", "--starter", "software", "--repo", "git@github.com:Acme/Shop.git"];
     let told = ran(steward(folder.path()).args(words), "").await.out;
     assert_eq!(read(&team, ".gitignore"), "/target\n");
-    assert_has(&told, "Add /.steward/ to Dana's team/.gitignore");
+    assert_has(&told, "Add /.steward/, /.env, *.tar.gz to Dana's team/.gitignore");
     assert_has(&read(&team, "agents/release.md"), "scope: acme/shop");
 
     let next = told.split_once("Next: steward ").unwrap().1.trim();

@@ -1,7 +1,5 @@
 //! Memory as the operator meets it: import, search, export, and the background passes.
 
-use std::path::Path;
-
 use expect_test::expect;
 use serde_json::{Value, json};
 
@@ -289,8 +287,8 @@ async fn embeddings_join_in_and_a_new_model_embeds_everything_again() {
 /// The whole set is measured by `benches/recall.py`.
 #[tokio::test]
 async fn recall_beats_plain_bm25_on_a_public_conversation_if_it_is_here() {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/data/locomo/26.json");
-    let Ok(text) = std::fs::read_to_string(path) else { return };
+    let Some(path) = crate::support::samples("locomo/26.json") else { return };
+    let text = std::fs::read_to_string(path).unwrap();
     let (world, conversation) = (World::new().await, serde_json::from_str::<Value>(&text).unwrap());
     import(&world, conversation["turns"].as_array().unwrap()).await;
     let (questions, mut sum) = (conversation["questions"].as_array().unwrap(), 0.0);

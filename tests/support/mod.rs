@@ -19,11 +19,19 @@ pub mod terminal;
 pub mod web;
 pub mod world;
 
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 /// What `tests/run` exported about a server.
 pub fn server(variable: &str) -> String {
     std::env::var(variable).unwrap_or_else(|_| panic!("{variable} is not set: run the tests with tests/run"))
+}
+
+/// Other projects' samples, if they are in `STEWARD_SAMPLES` or beside the checkout.
+pub fn samples(path: &str) -> Option<PathBuf> {
+    let beside = || concat!(env!("CARGO_MANIFEST_DIR"), "/../shared/data").into();
+    let folder = PathBuf::from(std::env::var_os("STEWARD_SAMPLES").unwrap_or_else(beside));
+    Some(folder.join(path)).filter(|path| path.exists())
 }
 
 /// A name that no other test uses.

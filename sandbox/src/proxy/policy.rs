@@ -33,7 +33,7 @@ pub struct Traffic {
     pub refused: BTreeSet<String>,
 }
 
-/// An entry of an allow-list: `pypi.org`, `*.crates.io` or `10.0.0.7:8080`. With no port, it is 80 and 443.
+/// An entry of an allow-list: `packages.acme.example`, `*.mirror.example` or `10.0.0.7:8080`. With no port, it is 80 and 443.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Destination {
     host: String,
@@ -74,7 +74,7 @@ impl FromStr for Destination {
             is_sound.then(|| Self { host: host.to_string(), subdomains, port })
         };
         read().ok_or_else(|| {
-            format!("`{text}` is not a host; write one like `pypi.org`, `*.crates.io` or `registry.acme.example:8443`")
+            format!("`{text}` is not a host; write one like `packages.acme.example`, `*.mirror.example` or `registry.acme.example:8443`")
         })
     }
 }

@@ -35,7 +35,15 @@ pub async fn run(options: Options, file: &Path, output: Output) -> Result<ExitCo
         bail!("the flags that start with --{other} go with `steward connect {other}`");
     }
     let mut desk = Desk::new(options.answers, output);
-    let steps = connect(options.channel, file, &mut desk).await?;
+    let owner = Setup::load(file, wiring::channels)?.agents_folder().join(format!("{OWNER}.md"));
+    let had_owner = owner.exists();
+    let mut steps = connect(options.channel, file, &mut desk).await?;
+    steps.extend((!had_owner && owner.exists()).then(|| {
+        let owner = owner.display();
+        format!(
+            "{owner} stands for you, as an admin. Add `manager: {OWNER}` to each agent that should ask you."
+        )
+    }));
     desk.warn_of_unused();
     let text = format!(
         "Added {} to {}.\n{}Next: {}",

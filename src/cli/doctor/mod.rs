@@ -149,7 +149,7 @@ impl Report<'_> {
         let findings = || self.parts.iter().flat_map(|(part, all)| all.iter().map(move |it| (part, it)));
         let count = |grade| findings().filter(|(_, finding)| finding.grade == grade).count();
         let (failures, warnings) = (count(Grade::Failure), count(Grade::Warning));
-        let counted = |count, what: &str| format!("{count} {what}{}", if count == 1 { "" } else { "s" });
+        let counted = |count, what| crate::domain::wording::count(count as i64, what);
         let text = format!("{} and {}.", counted(failures, "failure"), counted(warnings, "warning"));
         let each = findings()
             .map(|(part, it)| json!({ "part": part, "grade": it.grade, "text": it.text, "fix": it.fix }));

@@ -16,6 +16,8 @@ use super::connect::{self, Answers, Desk, OWNER};
 use super::output::Output;
 use super::{template, wiring};
 
+/// What git is told to ignore.
+const PRIVATE: [&str; 3] = ["/.steward/", "/.env", "*.tar.gz"];
 const STARTER: Question = Question {
     flag: "starter",
     text: "Who to start with: assistant, software (a whole team) or inbox (a mailbox's keeper)",
@@ -81,7 +83,7 @@ pub async fn init(options: Options, config: &Path, output: Output) -> Result<Exi
         channels = ask_for_channels(&mut desk, starter).await?;
     }
     let ignored = folder.join(".gitignore");
-    files.extend((!ignored.exists()).then(|| (ignored.clone(), "/.steward/\n".into())));
+    files.extend((!ignored.exists()).then(|| (ignored.clone(), PRIVATE.join("\n") + "\n")));
     files.iter().try_for_each(|(path, text)| write(path, text))?;
 
     let (mut steps, mut connected, mut failure) = (desk.take_steps(), Vec::new(), None);
@@ -104,8 +106,13 @@ pub async fn init(options: Options, config: &Path, output: Output) -> Result<Exi
     steps.extend(lacking.iter().map(|channel| {
         format!("Connect {channel}: {}", connect::command_line(&format!("connect {channel}"), &config))
     }));
-    if !std::fs::read_to_string(&ignored).is_ok_and(|text| text.contains(".steward")) {
-        steps.push(format!("Add /.steward/ to {}: it will hold the database and keys.", ignored.display()));
+    let listed = std::fs::read_to_string(&ignored).unwrap_or_default();
+    let unlisted = Vec::from_iter(PRIVATE.into_iter().filter(|it| !listed.contains(it.trim_matches('/'))));
+    if !unlisted.is_empty() {
+        let (unlisted, ignored) = (unlisted.join(", "), ignored.display());
+        steps.push(format!(
+            "Add {unlisted} to {ignored}, to keep the database, secrets and backups out of git."
+        ));
     }
     if starter == Starter::Software {
         steps.push("Set ALERTS_TOKEN to a secret of your choice, for the alerts that wake `sre`.".into());

@@ -91,7 +91,7 @@ async fn unfinished_work_is_in_doubt_and_no_id_comes_twice() {
     assert_eq!(world.count(&reused).await, 0);
 
     world.start().await;
-    assert_has(&world.cli("status").await, "all, paused by a restore");
+    assert_has(&world.cli("status").await, "all agents, paused by a restore");
     world.cli("resume all").await;
     world.cli("resume sre").await;
     world.until("gap_event").await;
@@ -150,5 +150,5 @@ async fn a_database_that_was_put_back_by_other_means_gets_the_same_care() {
     world.cli("resume all").await;
     world.execute("update restore set settled = false").await;
     world.start().await;
-    assert_has(&world.cli("status").await, "all, paused by a restore");
+    assert_has(&world.cli("status").await, "all agents, paused by a restore");
 }

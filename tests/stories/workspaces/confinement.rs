@@ -145,7 +145,7 @@ async fn mistakes_in_the_settings_are_named() {
     let shop = Shop::new("").await;
     for (settings, complaint) in [
         ("backend = 'bublewrap'", "did you mean `bubblewrap`?"),
-        ("allow = ['https://pypi.org']", "`https://pypi.org` is not a host"),
+        ("allow = ['https://packages.acme.example']", "`https://packages.acme.example` is not a host"),
         ("mounts = '/'", "a sandbox has its own /workspace"),
         ("mounts = 'missing'", "cannot be mounted: it does not exist"),
         ("memory = 5", "unknown key `memory`"),

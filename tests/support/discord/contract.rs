@@ -1,17 +1,14 @@
-//! Holds requests to Discord's own OpenAPI description, when `../shared/data/discord-openapi` has it.
+//! Holds requests to Discord's own OpenAPI description, if it is among the samples.
 
 use std::collections::HashMap;
-use std::path::Path;
 use std::sync::{Arc, LazyLock, Mutex};
 
 use jsonschema::Validator;
 use serde_json::{Value, json};
 
 static DESCRIPTION: LazyLock<Option<Value>> = LazyLock::new(|| {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/data/discord-openapi");
-    folder
-        .exists()
-        .then(|| serde_json::from_slice(&std::fs::read(folder.join("openapi.json")).unwrap()).unwrap())
+    let file = crate::support::samples("discord-openapi/openapi.json")?;
+    Some(serde_json::from_slice(&std::fs::read(file).unwrap()).unwrap())
 });
 static VALIDATORS: LazyLock<Mutex<HashMap<String, Arc<Validator>>>> = LazyLock::new(Mutex::default);
 
