@@ -99,8 +99,9 @@ impl Condition {
         let compact: String = self.source.split_whitespace().collect();
         let bound = |name: &str| name.starts_with(['@', '_']) || compact.contains(&format!("({name},"));
         let references = self.program.references();
-        let mut used = references.variables().into_iter();
-        match used.find(|name| !known.contains(name) && !TYPES.contains(name) && !bound(name)) {
+        let used = references.variables().into_iter();
+        // They come in no fixed order, and one file must always give the same mistake.
+        match used.filter(|name| !known.contains(name) && !TYPES.contains(name) && !bound(name)).min() {
             Some(name) => Err(format!(
                 "in the condition, {}; text needs quotes",
                 unknown("name", name, known.iter().copied())
