@@ -108,13 +108,17 @@ async fn a_node_outlives_the_loss_of_its_connections_and_stops_cleanly() {
 #[tokio::test]
 async fn a_node_that_is_told_to_stop_waits_for_a_write_that_has_left() {
     let (world, (let_go, held)) = (World::new().await, tokio::sync::watch::channel(false));
-    let answer = async move || held.clone().wait_for(|is_free| *is_free).await.map(|_| "ok").unwrap();
+    let (arrive, arrived) = tokio::sync::watch::channel(());
+    let answer = async move || {
+        arrive.send_replace(());
+        held.clone().wait_for(|is_free| *is_free).await.map(|_| "ok").unwrap()
+    };
     let site = Served::start(axum::Router::new().fallback(answer)).await;
     world.define("sre", "on: webhook.alerts\ngrants: { allow: http.post }");
     world.model.calls("http_post", json!({ "url": site.url, "body": "restart" }));
     world.start().await;
     world.alert("1", json!("disk")).await;
-    world.until("action where tool = 'http.post' and state = 'sent'").await;
+    eventually("the write to arrive", async || arrived.has_changed().unwrap().then_some(())).await;
 
     let answer_late = async {
         world.logs("stopping").await;
