@@ -1,13 +1,16 @@
 #!/usr/bin/env python3
-"""Times `steward status`, from the start of the process to its end, over a large ledger.
+"""Times `status` over a large ledger: as a running node answers it, and as a command from its start to its end.
 
     status.py STEWARD [ACTIONS]
 
 All of the ledger is from the last day, which is the worst case. It needs `psql`.
 """
 
+import json
 import sys
 import time
+import urllib.request
+from collections.abc import Callable
 
 from installation import installation
 
@@ -47,19 +50,33 @@ checkpoint;
 """
 
 
+def timed(ask: Callable[[str], object], words: str) -> str:
+    times = []
+    for _ in range(RUNS):
+        started = time.perf_counter()
+        ask(words)
+        times.append((time.perf_counter() - started) * 1000)
+    times.sort()
+    return f"p50 {times[RUNS // 2]:.0f} ms, p95 {times[RUNS * 95 // 100]:.0f} ms"
+
+
 def measure(binary: str, actions: int) -> None:
     names = [f"agent{number}" for number in range(AGENTS)] + ["quiet"]
-    with installation(binary, dict.fromkeys(names, "grants: { allow: http.get }")) as steward:
+    actors = dict.fromkeys(names, "grants: { allow: http.get }") | {"dana": "kind: person\nroles: admin"}
+    with installation(binary, actors) as steward:
         steward.sql(f"\\set actions {actions}\n\\set agents {AGENTS}\n{LEDGER}")
         print(f"{steward.sql('select count(*) from action').strip()} actions")
-        for words in (["status"], ["status", "agent3"], ["status", "quiet"], ["status", "verified"]):
-            times = []
-            for _ in range(RUNS):
-                started = time.perf_counter()
-                steward.run(*words)
-                times.append((time.perf_counter() - started) * 1000)
-            times.sort()
-            print(f"{' '.join(words)}: p50 {times[RUNS // 2]:.0f} ms, p95 {times[RUNS * 95 // 100]:.0f} ms")
+        token = json.loads(steward.run("token", "create", "dana", "--json").stdout)["token"]
+        headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+
+        def of_node(words: str) -> None:
+            body = json.dumps({"command": words}).encode()
+            with urllib.request.urlopen(urllib.request.Request(f"{steward.url}/api/commands", body, headers)) as answer:
+                assert json.load(answer)["state"] == "succeeded"
+
+        for words in ("status", "status agent3", "status quiet", "status verified"):
+            by_command = timed(lambda it: steward.run(*it.split()), words)
+            print(f"{words}: from a node {timed(of_node, words)}; as a command {by_command}")
 
 
 if __name__ == "__main__":

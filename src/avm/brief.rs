@@ -120,7 +120,7 @@ impl Work<'_> {
 
     /// What people pinned comes first. None is cut short.
     pub(super) async fn pinned(&mut self, reader: &Reader) -> Result<Fitting> {
-        let pinned = self.ledger.memory.pinned(&mut self.tx, reader).await?;
+        let pinned = self.tx.pinned_for(reader).await?;
         let pinned = self.ledger.memory.shown(&mut self.tx, reader, pinned).await?;
         Ok(fitting(pinned, self.tx.now, self.window.memory(), usize::MAX))
     }

@@ -85,7 +85,10 @@ impl Avm {
         };
         spans::take_up(&mut tx, agent, &task).await?;
         tx.glance_at(&task).await?;
-        let history = tx.history(task.id).await?;
+        let history = match tx.take_warm(task.id) {
+            Some(history) => history,
+            None => tx.history(task.id).await?,
+        };
         let mut work = Work::new(tx, &self.ledger, agent, task, history);
         let Some((errand, reservation)) = work.prepare(self).await? else { return work.finish().await };
         let Work { mut tx, task, history, bearings, .. } = work;
@@ -105,14 +108,16 @@ impl Avm {
         let mut tx = self.ledger.store.begin_for(job, "step.act").await?;
         let now = Task { lease: None, ..tx.lock_task(task.id).await? };
         tx.glance_at(&now).await?;
-        match &answer {
+        let may_run_low = match &answer {
             Some(Answer::Vectors(answer)) => models.settle(&mut tx, reservation, Some(answer)).await?,
             Some(Answer::Summary(_, answer) | Answer::Turn(answer)) => {
                 models.settle(&mut tx, reservation, Some(answer)).await?
             }
             None => models.settle(&mut tx, reservation, None::<&Result<Turn, _>>).await?,
+        };
+        if may_run_low {
+            self.ledger.warn_of_budgets(&mut tx, &now).await?;
         }
-        self.ledger.warn_of_budgets(&mut tx, &now).await?;
         let stands = now.wakeup == task.wakeup && tx.team.hold(&agent.name).is_none();
         let mut work = Work { bearings, ..Work::new(tx, &self.ledger, agent, now, history) };
         // It may repeat something that was forgotten while the model thought.
@@ -336,6 +341,9 @@ impl<'a> Work<'a> {
         self.task.crashes = 0;
         self.tx.save_task(&self.task).await?;
         self.tx.requeue_agent(&self.task.agent).await?;
+        if self.task.state == TaskState::Working {
+            self.tx.keep_warm(self.task.id, self.history);
+        }
         self.tx.commit().await
     }
 

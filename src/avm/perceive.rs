@@ -65,7 +65,8 @@ impl Work<'_> {
                 .push_str(&format!("\nThe runtime finds that {}. {}", finding.trouble, finding.advice));
         }
         self.append(Entry::Results { results }).await?;
-        self.tx.mark_reported(&ids).await?;
+        let open_to_news = actions.iter().filter(|action| !action.is_final());
+        self.tx.mark_reported(&Vec::from_iter(open_to_news.map(|action| action.id))).await?;
         if self.task.is_active() && pending.is_none() {
             // A model that asked to rest has not seen how its other calls went, so a failure brings it back.
             let all_well = ids.len() == step.outcomes.len() && actions.iter().all(Action::went_well);

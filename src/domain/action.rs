@@ -286,6 +286,15 @@ impl Action {
         self.lane == self.marker
     }
 
+    /// Whether there can be no more news of it. A read is never undone, and this one is not read back either.
+    pub fn is_final(&self) -> bool {
+        self.call.risk == Risk::Read && self.state == ActionState::Succeeded && self.verification.is_none()
+    }
+
+    pub fn is_report(&self) -> bool {
+        self.call.tool.starts_with("report.")
+    }
+
     pub fn is_system(&self) -> bool {
         self.call.actor == SYSTEM
     }

@@ -320,15 +320,16 @@ pub enum Subject {
 impl Command {
     pub fn specs() -> &'static [Spec] {
         static SPECS: LazyLock<Vec<Spec>> = LazyLock::new(|| {
-            let whole = Spec::new::<Command>("", "", Risk::Read, Recovery::Safe);
+            let mut blank = Spec::new::<Command>("", "", Risk::Read, Recovery::Safe);
+            let whole = blank.schema.take();
             let spec = |variant: &serde_json::Value| {
                 let name = variant["properties"]["tool"]["const"].as_str().unwrap_or_default().to_owned();
                 let mut schema = variant["properties"]["args"].clone();
                 schema["properties"] = schema.get("properties").cloned().unwrap_or_else(|| json!({}));
                 let description = variant["description"].as_str().unwrap_or_default().into();
-                Spec { risk: risk(&name), name, description, schema, ..whole.clone() }
+                Spec { risk: risk(&name), name, description, schema, ..blank.clone() }
             };
-            whole.schema["oneOf"].as_array().into_iter().flatten().map(spec).collect()
+            whole["oneOf"].as_array().into_iter().flatten().map(spec).collect()
         });
         &SPECS
     }

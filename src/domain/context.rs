@@ -204,7 +204,7 @@ pub struct Cut {
 
 impl Offer {
     pub fn tokens(&self) -> usize {
-        tokens(&self.name) + tokens(&self.description) + tokens(&self.schema.to_string()) + 2 * ENVELOPE
+        tokens(&self.name) + tokens(&self.description) + self.schema.tokens + 2 * ENVELOPE
     }
 }
 

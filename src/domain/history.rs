@@ -1,10 +1,13 @@
 //! A task's history. Entries are only ever appended, so a prompt only grows until a new stretch starts.
 
+use std::sync::Arc;
+
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use steward_api::Audience;
 
+use super::context::tokens;
 use super::id::{ActionId, ArtifactId, EventId, MemoryId};
 use super::task::TaskState;
 
@@ -88,7 +91,27 @@ pub struct Cleared {
 pub struct Offer {
     pub name: String,
     pub description: String,
-    pub schema: Value,
+    pub schema: Schema,
+}
+
+/// A tool's JSON Schema. Every step copies and measures each, so it is shared, and measured once.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "Value", into = "Value")]
+pub struct Schema {
+    pub json: Arc<Value>,
+    pub tokens: usize,
+}
+
+impl From<Value> for Schema {
+    fn from(json: Value) -> Self {
+        Self { tokens: tokens(&json.to_string()), json: Arc::new(json) }
+    }
+}
+
+impl From<Schema> for Value {
+    fn from(schema: Schema) -> Self {
+        Arc::unwrap_or_clone(schema.json)
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

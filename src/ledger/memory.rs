@@ -261,7 +261,7 @@ impl Ledger {
 
     async fn has_no_pins_left(&self, tx: &mut Tx, scope: &str) -> Result<bool> {
         let everyone = Reader { scopes: Some(vec![scope.into()]), audiences: Vec::new(), is_person: false };
-        Ok(self.memory.pinned(tx, &everyone).await?.len() >= MOST_PINNED)
+        Ok(tx.pinned_for(&everyone).await?.len() >= MOST_PINNED)
     }
 }
 

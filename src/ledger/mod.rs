@@ -48,7 +48,7 @@ use crate::config::RoutineSettings;
 use crate::domain::action::{Action, ActionState, Origin, Proposal, RAISE, SIGN};
 use crate::domain::command::Command;
 use crate::domain::context::Window;
-use crate::domain::event::{CHANNELS, TERMINAL};
+use crate::domain::event::{API, CHANNELS, TERMINAL};
 use crate::domain::gate::{Permit, Ruling};
 use crate::domain::routine;
 use crate::memory::Memories;
@@ -85,12 +85,15 @@ impl Ledger {
         }
         let mut action = tx.insert_action(&call, &origin, lane(&call, &origin)).await?;
         let span = spans::start(tx, "rule", &action);
-        let (_, ruling) = self.rule(tx, &action, None).await?;
+        let (facts, ruling) = self.rule(tx, &action, None).await?;
         spans::ruled(span, tx, &action, &ruling);
         match ruling {
             Ruling::Allow(permit) if built_in => self.run_built_in(tx, &mut action, permit).await?,
             Ruling::Allow(permit) => {
-                tx.record_uses(action.id, permit.uses()).await?;
+                // Its uses are recorded when it leaves. Only a limit needs them set aside until then.
+                if facts.grants.iter().any(|grant| grant.rule.limit.is_some()) {
+                    tx.record_uses(action.id, permit.uses()).await?;
+                }
                 self.queue(tx, &mut action, ActionState::Ready, permit.basis()).await?;
             }
             Ruling::Ask(ask) => self.queue(tx, &mut action, ActionState::Proposed, &ask.basis).await?,
@@ -130,7 +133,7 @@ impl Ledger {
             (Some(command), _) => {
                 // A model gets the words alone.
                 let for_person = action.origin.task.is_none();
-                if action.call.tool.starts_with("report.") {
+                if action.is_report() {
                     // A report holds what may be shown where it was asked for.
                     action.audience = self.audience(tx, &action.origin.place).await?;
                 }
@@ -170,6 +173,12 @@ impl Ledger {
         done: Result<(Option<String>, Value), String>,
     ) -> Result<()> {
         match done {
+            // A report's data is large, and only a request that is sent again can ask for it later.
+            Ok((note, data)) if action.is_report() && action.origin.place.channel() != API => {
+                self.settle(tx, action, ActionState::Succeeded, note).await?;
+                action.result = Some(data);
+                Ok(())
+            }
             Ok((note, data)) => {
                 action.result = Some(data);
                 self.settle(tx, action, ActionState::Succeeded, note).await

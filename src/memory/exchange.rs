@@ -150,7 +150,7 @@ impl Memories {
             }
             let reader =
                 Reader { scopes: Some(vec![scope.clone()]), audiences: Vec::new(), is_person: false };
-            let pins = self.pinned(tx, &reader).await?.len();
+            let pins = tx.pinned_for(&reader).await?.len();
             if pins > MOST_PINNED {
                 warnings.insert(format!(
                     "{name} has {pins} pinned entries, over the {MOST_PINNED} that it should"

@@ -77,11 +77,6 @@ impl Memories {
         Ok(found)
     }
 
-    pub async fn pinned(&self, tx: &mut Tx, reader: &Reader) -> Result<Vec<Memory>> {
-        let shelves: Vec<_> = tx.shelves(reader).await?.iter().map(|shelf| shelf.id).collect();
-        if shelves.is_empty() { Ok(Vec::new()) } else { tx.pinned_on(&shelves).await }
-    }
-
     /// These entries as they are shown to the reader, without those that it may not read or that have ended.
     pub async fn shown(&self, tx: &mut Tx, reader: &Reader, memories: Vec<Memory>) -> Result<Vec<Recalled>> {
         self.with_conflicts(tx, reader, memories.into_iter().map(|memory| (memory, 0.0)).collect()).await

@@ -7,7 +7,7 @@ use serde_json::json;
 use steward_api::{Exam, Finding, Health, Needs};
 
 use super::provider::Provider;
-use super::{Models, Reservation, Setback};
+use super::{Account, Models, Reservation, Setback};
 use crate::domain::action::random_word;
 use crate::domain::context::{Prompt, Shown};
 use crate::domain::history::{CallResult, Ending, Offer, Usage};
@@ -48,11 +48,18 @@ impl Health for Examiner<'_> {
         let question = format!("Call {TOOL} with the word {word}.");
         let schema =
             json!({ "type": "object", "properties": { "word": { "type": "string" } }, "required": ["word"] });
-        let tools = [Offer { name: TOOL.into(), description: "Gives the word back.".into(), schema }];
+        let tools =
+            [Offer { name: TOOL.into(), description: "Gives the word back.".into(), schema: schema.into() }];
         let mut prompt = Prompt { tools: &tools, ..Prompt::asking(INSTRUCTIONS, &question) };
         let (models, images) = Default::default();
-        let leave =
-            Reservation { id: 0, most: Usage::default(), models, images, output: Some(LONGEST_ANSWER) };
+        let leave = Reservation {
+            id: 0,
+            most: Usage::default(),
+            account: Account::default(),
+            models,
+            images,
+            output: Some(LONGEST_ANSWER),
+        };
         let turn = provider.ask(&prompt, &leave).await.map_err(failure)?;
         if turn.ending == Ending::CutOff {
             return Err(Finding::failure(

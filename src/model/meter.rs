@@ -44,6 +44,7 @@ pub struct Gauge {
 }
 
 /// The budgets that some spending counts against.
+#[derive(Clone, Default)]
 pub struct Account {
     spender: String,
     for_stranger: bool,
@@ -154,6 +155,11 @@ impl Account {
         full.or_else(|| {
             self.gauges.iter().find(|it| is_over(it, it.spent + it.reserved)).map(|gauge| (gauge, true))
         })
+    }
+
+    /// Whether this cost, with the calls under way, takes more than half of any limit.
+    pub fn is_half_gone_after(&self, cost: Spent) -> bool {
+        self.gauges.iter().any(|it| it.spent + it.reserved + cost.of(it.unit) > it.limit / 2.0)
     }
 
     /// Records a tool's price or, with the number of `steps` that it is, a model's reservation.

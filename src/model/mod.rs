@@ -79,6 +79,8 @@ pub enum Setback {
 pub struct Reservation {
     id: i64,
     most: Usage,
+    /// As it stood before.
+    account: Account,
     /// In order of preference.
     models: Vec<String>,
     images: Vec<Artifact>,
@@ -204,7 +206,7 @@ impl Models {
         let most =
             Usage { input_tokens: input as i32, cached_tokens: 0, output_tokens: most as i32, usd: cost.usd };
         let id = account.charge(tx, &models[0], most, Some(steps)).await?;
-        Ok(Ok(Reservation { id, most, models, output, images: Vec::new() }))
+        Ok(Ok(Reservation { id, most, account: account.clone(), models, output, images: Vec::new() }))
     }
 
     fn provider(&self, name: &str) -> Result<&Provider, Setback> {
@@ -246,13 +248,13 @@ impl Models {
     }
 
     /// Replaces the reservation with what the call really cost. A call that was given up on, or whose
-    /// provider names no usage, may have cost all that was reserved.
+    /// provider names no usage, may have cost all that was reserved. Says whether a budget may be running low.
     pub async fn settle(
         &self,
         tx: &mut Tx,
         reservation: Reservation,
         answer: Option<&Result<impl Paid, Setback>>,
-    ) -> Result<()> {
+    ) -> Result<bool> {
         let first = reservation.models[0].as_str();
         let cost = match answer.map(|answer| answer.as_ref().map(Paid::cost)) {
             Some(Ok((model, usage))) if usage.input_tokens > 0 => Some((model.unwrap_or(first), usage)),
@@ -260,6 +262,9 @@ impl Models {
             Some(Err(_)) => None,
             None => Some((first, reservation.most)),
         };
-        tx.settle_spend(reservation.id, cost).await
+        tx.settle_spend(reservation.id, cost).await?;
+        let Usage { usd, input_tokens, output_tokens, .. } = cost.unwrap_or_default().1;
+        let tokens = f64::from(input_tokens) + f64::from(output_tokens);
+        Ok(reservation.account.is_half_gone_after(Spent { usd, tokens, steps: 1.0 }))
     }
 }

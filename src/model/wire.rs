@@ -75,7 +75,7 @@ pub fn request(prompt: &Prompt, maker: &str, pictures: &[Artifact]) -> ChatReque
     let tools = prompt.tools.iter().map(|offer| {
         Tool::new(offer.name.as_str())
             .with_description(&offer.description)
-            .with_schema(plain_schema(&offer.schema))
+            .with_schema(plain_schema(&offer.schema.json))
     });
     let request = ChatRequest::new(messages.collect()).with_system(prompt.system);
     if prompt.tools.is_empty() { request } else { request.with_tools(tools) }

@@ -219,6 +219,9 @@ impl Tx {
     }
 
     pub async fn mark_reported(&mut self, ids: &[ActionId]) -> Result<()> {
+        if ids.is_empty() {
+            return Ok(());
+        }
         sqlx::query("update action set reported = true where id = any($1)")
             .bind(ids)
             .execute(self.db())

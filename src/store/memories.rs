@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::Tx;
 use crate::domain::id::{ActionId, EventId, MemoryId, TaskId};
-use crate::domain::memory::Memory;
+use crate::domain::memory::{Memory, Reader};
 
 /// Where entries came from.
 #[derive(Default)]
@@ -137,7 +137,11 @@ impl Tx {
         Ok(sqlx::query_as(sql).bind(id).fetch_all(self.db()).await?)
     }
 
-    pub async fn pinned_on(&mut self, shelves: &[i32]) -> Result<Vec<Memory>> {
+    pub async fn pinned_for(&mut self, reader: &Reader) -> Result<Vec<Memory>> {
+        if self.has_seen(|it| !it.has_pinned_memories) {
+            return Ok(Vec::new());
+        }
+        let shelves = Vec::from_iter(self.shelves(reader).await?.iter().map(|shelf| shelf.id));
         let sql = "select * from memory where pinned and shelf = any($1) order by basis = 'told' desc, id";
         Ok(sqlx::query_as(sql).bind(shelves).fetch_all(self.db()).await?)
     }

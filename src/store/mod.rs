@@ -35,6 +35,7 @@ mod tasks;
 mod tokens;
 mod traces;
 mod trail;
+mod warm;
 mod watch;
 mod workspaces;
 
@@ -63,6 +64,7 @@ pub use self::pruning::Stock;
 pub use self::replays::{Joined, Scratch};
 pub use self::routines::Moment;
 pub use self::spend::{Payer, Spend, Spent};
+use self::warm::Warm;
 use crate::domain::team::{SYSTEM, Team};
 
 const CONNECTIONS: u32 = 12;
@@ -76,6 +78,7 @@ const BUSY: [&str; 5] = ["event.accept", "step.perceive", "step.act", "action.se
 pub struct Store {
     pool: PgPool,
     team: Arc<Mutex<Arc<Team>>>,
+    warm: Warm,
     /// Rung when this process has queued a job.
     bell: Arc<Notify>,
     /// Rung when it has committed anything.
@@ -97,18 +100,29 @@ impl Store {
             ("jit", "off"),
         ];
         let options = options.application_name("steward").options(settings).disable_statement_logging();
-        let mut first = options.connect().await.context("cannot connect to the database")?;
-        schema::migrate(&mut first).await?;
-        sqlx::Connection::close(first).await?;
         let pool = PgPoolOptions::new().max_connections(CONNECTIONS).acquire_timeout(Duration::from_secs(8));
         let pool = pool.test_before_acquire(false).before_acquire(|connection, it| {
             Box::pin(
                 async move { Ok(it.idle_for < FRESH || sqlx::Connection::ping(connection).await.is_ok()) },
             )
         });
+        let pool = pool.connect_lazy_with(options.clone());
+        // It has a connection of its own, since the pool would not say why it cannot connect.
+        let migrated = async {
+            let mut own = options.connect().await.context("cannot connect to the database")?;
+            schema::migrate(&mut own).await?;
+            anyhow::Ok(sqlx::Connection::close(own).await?)
+        };
+        // Even a command needs two: its second transaction starts before its first has given one back.
+        let filled = async {
+            drop(tokio::join!(pool.acquire(), pool.acquire()));
+            Ok(())
+        };
+        tokio::try_join!(migrated, filled)?;
         Ok(Self {
-            pool: pool.connect_lazy_with(options),
+            pool,
             team: Arc::default(),
+            warm: Warm::default(),
             bell: Arc::default(),
             committed: Arc::default(),
         })

@@ -24,9 +24,15 @@ pub struct Lately<'a> {
 }
 
 impl Lately<'_> {
-    /// Tests `$1`. Each case is a statement of its own, so that each is planned with its own index.
-    fn of(self, column: &str) -> String {
-        self.agent.map_or("$1::text is null".into(), |_| format!("{column} = $1"))
+    /// A condition for the rows of `$1` since `$2`, and their order, the latest first. Given a plain `=`, Postgres
+    /// would rather read everyone's rows in order of time than use the index on both columns.
+    fn rows(self, agent: &str, time: &str) -> String {
+        match self.agent {
+            None => format!("$1::text is null and {time} > $2 order by {time} desc"),
+            Some(_) => {
+                format!("({agent}, {time}) > ($1, $2) and {agent} <= $1 order by {agent} desc, {time} desc")
+            }
+        }
     }
 }
 
@@ -70,7 +76,7 @@ impl Tx {
     ) -> Result<Vec<Action>> {
         let sql = format!(
             "select * from action where {} and updated_at > $2 and standing = $3 order by updated_at desc limit $4",
-            lately.of("actor")
+            lately.agent.map_or("$1::text is null", |_| "actor = $1")
         );
         let find = sqlx::query_as(AssertSqlSafe(sql)).bind(lately.agent).bind(lately.since);
         Ok(find.bind(standing).bind(most).fetch_all(self.db()).await?)
@@ -85,10 +91,10 @@ impl Tx {
         let sql = format!(
             r#"select id, actor, rule, uses from "grant" join (
                    select "grant" as id, actor, count(*) as uses
-                   from (select * from grant_use where {} and at > $2 order by at desc limit $3) as latest
+                   from (select * from grant_use where {} limit $3) as latest
                    group by 1, 2) as used using (id)
                order by uses desc, id"#,
-            lately.of("actor")
+            lately.rows("actor", "at")
         );
         let find = sqlx::query_as(AssertSqlSafe(sql)).bind(lately.agent).bind(lately.since);
         Ok(find.bind(MOST_COUNTED).fetch_all(self.db()).await?)
@@ -98,10 +104,9 @@ impl Tx {
     pub async fn models_used(&mut self, lately: Lately<'_>) -> Result<Vec<ModelUsed>> {
         let sql = format!(
             "select what as model, count(*) as calls, sum(usd) as usd
-             from (select * from spend where {} and at > $2 and settled and (steps > 0 or usd > 0 or input_tokens > 0)
-                   order by at desc limit $3) as latest
+             from (select * from spend where settled and (steps > 0 or usd > 0 or input_tokens > 0) and {} limit $3) as latest
              group by 1 order by 3 desc, 1",
-            lately.of("agent")
+            lately.rows("agent", "at")
         );
         let find = sqlx::query_as(AssertSqlSafe(sql)).bind(lately.agent).bind(lately.since);
         Ok(find.bind(MOST_COUNTED).fetch_all(self.db()).await?)
@@ -114,14 +119,14 @@ impl Tx {
                     body ->> 'chosen_because' as chosen_because, (body -> 'definition')::bigint as definition,
                     (turn #> '{{usage,usd}}')::float8 as usd, actions,
                     array(select tool from action where id = any(actions) order by id) as tools
-             from (select step.* from (select id from task where {} and updated_at > $2 order by updated_at desc limit $3) as task,
+             from (select step.* from (select id from task where {} limit $3) as task,
                    lateral (select task, seq, at from entry where task = task.id and kind = 'step' order by seq desc limit $3) as step
                    where at > $2 order by at desc limit $3) as latest
              join entry using (task, seq), lateral (select body -> 'turn' offset 0) as it (turn),
              lateral (select array(select substr(outcome ->> 'action', 3)::bigint
                                    from jsonb_array_elements(body -> 'outcomes') as outcome where outcome ? 'action')) as made (actions)
              order by latest.at desc",
-            lately.of("agent")
+            lately.rows("agent", "updated_at")
         );
         let find = sqlx::query_as(AssertSqlSafe(sql)).bind(lately.agent).bind(lately.since);
         Ok(find.bind(most).fetch_all(self.db()).await?)

@@ -55,11 +55,23 @@ struct Entry {
     /// None for a built-in.
     outward: Option<Arc<dyn Tool>>,
     validator: OnceLock<Result<Validator, String>>,
+    offer: OnceLock<Offer>,
 }
 
 impl Entry {
     fn new(spec: Spec, outward: Option<Arc<dyn Tool>>) -> (String, Arc<Self>) {
-        (shown(&spec.name), Arc::new(Self { spec, outward, validator: OnceLock::new() }))
+        (
+            shown(&spec.name),
+            Arc::new(Self { spec, outward, validator: OnceLock::new(), offer: OnceLock::new() }),
+        )
+    }
+
+    fn offer(&self) -> &Offer {
+        self.offer.get_or_init(|| Offer {
+            name: shown(&self.spec.name),
+            description: storable(visible(&self.spec.description)),
+            schema: map_strings(self.spec.schema.clone(), &|text| storable(visible(&text))).into(),
+        })
     }
 }
 
@@ -98,6 +110,10 @@ impl Toolbox {
         entries.filter(|(name, _)| !self.entries.contains_key(name))
     }
 
+    fn all(&self) -> impl Iterator<Item = Arc<Entry>> {
+        self.entries.values().cloned().chain(self.learnt().map(|(_, entry)| entry))
+    }
+
     /// By the name that a grant or a model uses.
     fn entry(&self, name: &str) -> Option<Arc<Entry>> {
         let name = shown(name);
@@ -111,8 +127,7 @@ impl Toolbox {
 
     /// All that a grant can name.
     pub fn names(&self) -> BTreeSet<String> {
-        let entries = self.entries.clone().into_iter().chain(self.learnt());
-        entries.map(|(_, entry)| entry.spec.name.clone()).collect()
+        self.all().map(|entry| entry.spec.name.clone()).collect()
     }
 
     pub fn voice(&self, channel: &str) -> Option<&Arc<dyn Voice>> {
@@ -144,8 +159,8 @@ impl Toolbox {
 
     /// The stranger who wrote a tool's description and schema, if one did.
     pub fn stranger_behind(&self, name: &str) -> Option<String> {
-        let name = self.spec(name)?.name;
-        let (family, _) = name.split_once('.')?;
+        let entry = self.entry(name)?;
+        let (family, _) = entry.spec.name.split_once('.')?;
         self.catalogs.get(family).filter(|catalog| !catalog.is_trusted()).map(|_| format!("mcp:{family}"))
     }
 
@@ -155,13 +170,7 @@ impl Toolbox {
             gate::is_lent(task.tools.as_deref(), &spec.name)
                 && gate::could_allow(team, grants, &task.agent, &spec.name, spec.risk)
         };
-        let entries = self.entries.clone().into_iter().chain(self.learnt());
-        let offers = entries.filter(|(_, entry)| allowed(&entry.spec)).map(|(name, entry)| Offer {
-            name,
-            description: storable(visible(&entry.spec.description)),
-            schema: map_strings(entry.spec.schema.clone(), &|text| storable(visible(&text))),
-        });
-        offers.collect()
+        self.all().filter(|entry| allowed(&entry.spec)).map(|entry| entry.offer().clone()).collect()
     }
 
     /// Turns a model's call into something that the gate can rule on, or says what is wrong with it.

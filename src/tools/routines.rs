@@ -37,7 +37,7 @@ impl Toolbox {
         let offer = |routine: &Routine| Offer {
             name: shown(&routine.tool()),
             description: routine.head.description.clone(),
-            schema: routine.head.input_schema(),
+            schema: routine.head.input_schema().into(),
         };
         routines.iter().filter(is_of_use).map(offer).collect()
     }

@@ -9,8 +9,9 @@ const K1: f32 = 1.2;
 const B: f32 = 0.75;
 /// What a term is worth to the entries around its own, if they have the same source. An answer seldom
 /// repeats the words of the question before it.
-const NEAR: [(isize, f32); 5] = [(0, 1.0), (-1, 0.5), (1, 0.5), (-2, 0.25), (2, 0.25)];
-pub const LONGEST_RUN: i16 = 2;
+const NEAR: [f32; 2 * REACH + 1] = [0.25, 0.5, 1.0, 0.5, 0.25];
+const REACH: usize = 2;
+pub const LONGEST_RUN: i16 = REACH as i16;
 const FUSION: f32 = 60.0;
 const PAGE: usize = 1024;
 
@@ -24,8 +25,8 @@ struct Hit {
 }
 
 impl Hit {
-    fn read(&[a, b, c, d, e, packed, high, low]: &[u8; 8]) -> Self {
-        let id = u64::from_be_bytes([0, 0, 0, a, b, c, d, e]) as usize;
+    fn read(bytes @ &[.., packed, high, low]: &[u8; 8]) -> Self {
+        let id = (u64::from_be_bytes(*bytes) >> 24) as usize;
         Self { id, run: packed >> 6, count: packed & 63, length: u16::from_be_bytes([high, low]) }
     }
 }
@@ -44,58 +45,73 @@ pub fn hits(memory: &Memory) -> (BTreeMap<String, [u8; 8]>, i64) {
 /// The best entries that hold any of a query's terms, given each term's hits among `entries` that have
 /// `length` terms in all. Of equals, the latest comes first.
 pub fn rank(postings: &[Vec<u8>], entries: i64, length: i64, most: usize) -> Vec<(MemoryId, f32)> {
-    let mut postings: Vec<Vec<Hit>> =
-        postings.iter().map(|bytes| bytes.as_chunks().0.iter().map(Hit::read).collect()).collect();
-    let pages = pack(&mut postings);
-    let size = postings.iter().flatten().map(|hit| hit.id + 1).max().unwrap_or(0);
-    // By id. A run is stored plus one, so that zero marks an entry with no hit.
-    let (mut runs, mut scores, mut worths) = (vec![0u8; size + 2], vec![0f32; size], vec![0f32; size]);
-    let mut found = Vec::new();
-    for hit in postings.iter().flatten() {
-        if std::mem::replace(&mut runs[hit.id], hit.run + 1) == 0 {
-            found.push(hit.id);
-        }
-    }
+    let postings: Vec<&[[u8; 8]]> = postings.iter().map(|bytes| bytes.as_chunks().0).collect();
+    let pages = Pages::of(&postings);
+    // By slot. A run is stored plus one, so that zero marks an entry with no hit.
+    let (mut runs, mut scores) = (vec![0u8; pages.slots()], vec![0f32; pages.slots()]);
+    postings.iter().for_each(|hits| pages.visit(hits, |slot, hit| runs[slot] = hit.run + 1));
 
-    let (usual, mut touched) = (length.max(1) as f32 / entries.max(1) as f32, Vec::new());
-    for hits in &postings {
+    let (usual, mut worths) = (length.max(1) as f32 / entries.max(1) as f32, vec![0f32; pages.slots()]);
+    for hits in postings {
         let rarity =
             (1.0 + ((entries as f32 - hits.len() as f32).max(0.0) + 0.5) / (hits.len() as f32 + 0.5)).ln();
-        for hit in hits {
+        // A common term has a hit in most entries, so these two loops are kept free of branches.
+        pages.visit(hits, |slot, hit| {
             let count = f32::from(hit.count);
             let worth =
                 rarity * count * (K1 + 1.0) / (count + K1 * (1.0 - B + B * f32::from(hit.length) / usual));
-            for (distance, share) in NEAR {
-                let near = hit.id.saturating_add_signed(distance);
-                if runs[near] > 0 && usize::from(runs[near.max(hit.id)]) > distance.unsigned_abs() {
-                    touched.extend((worths[near] == 0.0).then_some(near));
-                    worths[near] = worths[near].max(worth * share);
-                }
+            let (runs, worths) =
+                (&runs[slot - REACH..=slot + REACH], &mut worths[slot - REACH..=slot + REACH]);
+            for (at, share) in NEAR.into_iter().enumerate() {
+                let is_same_source = usize::from(runs[at.max(REACH)]) > at.abs_diff(REACH);
+                worths[at] = worths[at].max(worth * share * f32::from(is_same_source));
             }
-        }
-        touched.drain(..).for_each(|id| scores[id] += std::mem::take(&mut worths[id]));
+        });
+        pages.visit(hits, |slot, _| {
+            (slot - REACH..=slot + REACH).for_each(|near| scores[near] += std::mem::take(&mut worths[near]));
+        });
     }
 
+    let mut found = Vec::from_iter((0..runs.len()).filter(|slot| runs[*slot] > 0));
     let better = |a: &usize, b: &usize| scores[*b].total_cmp(&scores[*a]).then(b.cmp(a));
     if found.len() > most {
         found.select_nth_unstable_by(most, better);
         found.truncate(most);
     }
     found.sort_unstable_by(better);
-    found.into_iter().map(|id| (MemoryId((pages[id / PAGE] * PAGE + id % PAGE) as i64), scores[id])).collect()
+    found.into_iter().map(|slot| (pages.id_at(slot), scores[slot])).collect()
 }
 
-/// Ids leap by millions at a restore, so the pages of ids that have hits are moved together. Gives where each came from.
-/// The page before each is kept too, so that only neighbours are neighbours.
-fn pack(postings: &mut [Vec<Hit>]) -> Vec<usize> {
-    let same_page = |a: &Hit, b: &Hit| a.id / PAGE == b.id / PAGE;
-    let used = postings.iter().flat_map(|hits| hits.chunk_by(same_page)).map(|hits| hits[0].id / PAGE);
-    let pages = Vec::from_iter(BTreeSet::from_iter(used.flat_map(|page| [page.saturating_sub(1), page])));
-    for hits in postings.iter_mut().flat_map(|hits| hits.chunk_by_mut(same_page)) {
-        let start = pages.partition_point(|page| *page < hits[0].id / PAGE) * PAGE;
-        hits.iter_mut().for_each(|hit| hit.id = start + hit.id % PAGE);
+/// Ids leap by millions at a restore, so only the pages of ids that have hits get slots. The page before each does too,
+/// so that only neighbours are neighbours.
+struct Pages(Vec<usize>);
+
+impl Pages {
+    fn of(postings: &[&[[u8; 8]]]) -> Self {
+        let used = postings.iter().flat_map(|hits| by_page(hits)).map(|(page, _)| page);
+        Self(Vec::from_iter(BTreeSet::from_iter(used.flat_map(|page| [page.saturating_sub(1), page]))))
     }
-    pages
+
+    /// With room at both ends for the neighbours of the first and the last.
+    fn slots(&self) -> usize {
+        self.0.len() * PAGE + 2 * REACH
+    }
+
+    fn visit(&self, hits: &[[u8; 8]], mut each: impl FnMut(usize, Hit)) {
+        for (page, hits) in by_page(hits) {
+            let start = REACH + self.0.partition_point(|it| *it < page) * PAGE;
+            hits.iter().map(Hit::read).for_each(|hit| each(start + hit.id % PAGE, hit));
+        }
+    }
+
+    fn id_at(&self, slot: usize) -> MemoryId {
+        MemoryId((self.0[(slot - REACH) / PAGE] * PAGE + (slot - REACH) % PAGE) as i64)
+    }
+}
+
+fn by_page(hits: &[[u8; 8]]) -> impl Iterator<Item = (usize, &[[u8; 8]])> {
+    let page = |hit: &[u8; 8]| Hit::read(hit).id / PAGE;
+    hits.chunk_by(move |a, b| page(a) == page(b)).map(move |hits| (page(&hits[0]), hits))
 }
 
 /// Reciprocal rank fusion of lists that each have their best first.
