@@ -40,8 +40,10 @@ pub async fn latency() {
     let it = Installation::new("").await;
     let node = it.node().await;
     it.rate(&node, WARM_UP).await;
-    let waits = waits(&it, &node, 1500, Duration::from_millis(20), |at| at % AGENTS).await;
-    println!("From event to model at 50 events/s: {waits}");
+    for rate in [10, 50] {
+        let waits = waits(&it, &node, 30 * rate, Duration::from_secs(1) / rate, |at| at % AGENTS).await;
+        println!("From event to model at {rate} events/s: {waits}");
+    }
 }
 
 pub async fn fairness() {

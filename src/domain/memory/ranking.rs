@@ -45,73 +45,86 @@ pub fn hits(memory: &Memory) -> (BTreeMap<String, [u8; 8]>, i64) {
 /// The best entries that hold any of a query's terms, given each term's hits among `entries` that have
 /// `length` terms in all. Of equals, the latest comes first.
 pub fn rank(postings: &[Vec<u8>], entries: i64, length: i64, most: usize) -> Vec<(MemoryId, f32)> {
-    let postings: Vec<&[[u8; 8]]> = postings.iter().map(|bytes| bytes.as_chunks().0).collect();
-    let pages = Pages::of(&postings);
-    // By slot. A run is stored plus one, so that zero marks an entry with no hit.
-    let (mut runs, mut scores) = (vec![0u8; pages.slots()], vec![0f32; pages.slots()]);
-    postings.iter().for_each(|hits| pages.visit(hits, |slot, hit| runs[slot] = hit.run + 1));
+    let postings: Vec<Vec<Page>> = postings.iter().map(|bytes| pages(bytes).collect()).collect();
+    let slots = Slots::of(&postings);
+    // A run is stored plus one, so that zero marks an entry with no hit.
+    let (mut runs, mut scores) = (vec![0u8; slots.len()], vec![0f32; slots.len()]);
+    postings.iter().for_each(|pages| slots.visit(pages, |slot, hit| runs[slot] = hit.run + 1));
 
-    let (usual, mut worths) = (length.max(1) as f32 / entries.max(1) as f32, vec![0f32; pages.slots()]);
-    for hits in postings {
-        let rarity =
-            (1.0 + ((entries as f32 - hits.len() as f32).max(0.0) + 0.5) / (hits.len() as f32 + 0.5)).ln();
+    let (usual, mut worths) = (length.max(1) as f32 / entries.max(1) as f32, vec![0f32; slots.len()]);
+    for pages in &postings {
+        let hits = pages.iter().map(|page| page.hits.len()).sum::<usize>() as f32;
+        let rarity = (1.0 + ((entries as f32 - hits).max(0.0) + 0.5) / (hits + 0.5)).ln();
         // A common term has a hit in most entries, so these two loops are kept free of branches.
-        pages.visit(hits, |slot, hit| {
+        slots.visit(pages, |slot, hit| {
             let count = f32::from(hit.count);
             let worth =
                 rarity * count * (K1 + 1.0) / (count + K1 * (1.0 - B + B * f32::from(hit.length) / usual));
             let (runs, worths) =
-                (&runs[slot - REACH..=slot + REACH], &mut worths[slot - REACH..=slot + REACH]);
-            for (at, share) in NEAR.into_iter().enumerate() {
+                (&runs[slot - REACH..][..NEAR.len()], &mut worths[slot - REACH..][..NEAR.len()]);
+            for at in 0..NEAR.len() {
                 let is_same_source = usize::from(runs[at.max(REACH)]) > at.abs_diff(REACH);
-                worths[at] = worths[at].max(worth * share * f32::from(is_same_source));
+                worths[at] = worths[at].max(worth * NEAR[at] * f32::from(is_same_source));
             }
         });
-        pages.visit(hits, |slot, _| {
-            (slot - REACH..=slot + REACH).for_each(|near| scores[near] += std::mem::take(&mut worths[near]));
+        slots.visit(pages, |slot, _| {
+            for near in (0..NEAR.len()).map(|at| slot - REACH + at) {
+                scores[near] += std::mem::take(&mut worths[near]);
+            }
         });
     }
 
-    let mut found = Vec::from_iter((0..runs.len()).filter(|slot| runs[*slot] > 0));
-    let better = |a: &usize, b: &usize| scores[*b].total_cmp(&scores[*a]).then(b.cmp(a));
-    if found.len() > most {
-        found.select_nth_unstable_by(most, better);
-        found.truncate(most);
+    let mut best: Vec<(usize, f32)> = Vec::new();
+    for (slot, score) in scores.into_iter().enumerate().rev() {
+        if (best.len() < most || best.last().is_some_and(|(_, least)| score > *least)) && runs[slot] > 0 {
+            best.insert(best.partition_point(|(_, other)| *other >= score), (slot, score));
+            best.truncate(most);
+        }
     }
-    found.sort_unstable_by(better);
-    found.into_iter().map(|slot| (pages.id_at(slot), scores[slot])).collect()
+    best.into_iter().map(|(slot, score)| (slots.id_at(slot), score)).collect()
 }
 
-/// Ids leap by millions at a restore, so only the pages of ids that have hits get slots. The page before each does too,
-/// so that only neighbours are neighbours.
-struct Pages(Vec<usize>);
+/// One term's hits among [`PAGE`] consecutive ids.
+struct Page<'a> {
+    number: usize,
+    hits: &'a [[u8; 8]],
+}
 
-impl Pages {
-    fn of(postings: &[&[[u8; 8]]]) -> Self {
-        let used = postings.iter().flat_map(|hits| by_page(hits)).map(|(page, _)| page);
-        Self(Vec::from_iter(BTreeSet::from_iter(used.flat_map(|page| [page.saturating_sub(1), page]))))
+fn pages(bytes: &[u8]) -> impl Iterator<Item = Page<'_>> {
+    let number = |hit: &[u8; 8]| Hit::read(hit).id / PAGE;
+    let chunks = bytes.as_chunks().0.chunk_by(move |a, b| number(a) == number(b));
+    chunks.map(move |hits| Page { number: number(&hits[0]), hits })
+}
+
+/// Where each entry's figures are kept. Ids leap by millions at a restore, so only the pages that have hits get slots.
+/// The page before each does too, so that only neighbours are neighbours.
+struct Slots {
+    pages: Vec<usize>,
+}
+
+impl Slots {
+    fn of(postings: &[Vec<Page>]) -> Self {
+        let used = postings.iter().flatten().flat_map(|page| [page.number.saturating_sub(1), page.number]);
+        Self { pages: Vec::from_iter(BTreeSet::from_iter(used)) }
     }
 
     /// With room at both ends for the neighbours of the first and the last.
-    fn slots(&self) -> usize {
-        self.0.len() * PAGE + 2 * REACH
+    fn len(&self) -> usize {
+        self.pages.len() * PAGE + 2 * REACH
     }
 
-    fn visit(&self, hits: &[[u8; 8]], mut each: impl FnMut(usize, Hit)) {
-        for (page, hits) in by_page(hits) {
-            let start = REACH + self.0.partition_point(|it| *it < page) * PAGE;
-            hits.iter().map(Hit::read).for_each(|hit| each(start + hit.id % PAGE, hit));
+    fn visit(&self, pages: &[Page], mut each: impl FnMut(usize, Hit)) {
+        for page in pages {
+            let start = REACH + self.pages.partition_point(|it| *it < page.number) * PAGE;
+            for hit in page.hits.iter().map(Hit::read) {
+                each(start + hit.id % PAGE, hit);
+            }
         }
     }
 
     fn id_at(&self, slot: usize) -> MemoryId {
-        MemoryId((self.0[(slot - REACH) / PAGE] * PAGE + (slot - REACH) % PAGE) as i64)
+        MemoryId((self.pages[(slot - REACH) / PAGE] * PAGE + (slot - REACH) % PAGE) as i64)
     }
-}
-
-fn by_page(hits: &[[u8; 8]]) -> impl Iterator<Item = (usize, &[[u8; 8]])> {
-    let page = |hit: &[u8; 8]| Hit::read(hit).id / PAGE;
-    hits.chunk_by(move |a, b| page(a) == page(b)).map(move |hits| (page(&hits[0]), hits))
 }
 
 /// Reciprocal rank fusion of lists that each have their best first.
