@@ -79,6 +79,20 @@ async fn a_retry_with_the_same_key_runs_nothing_twice() {
 }
 
 #[tokio::test]
+async fn a_reports_data_is_kept_only_for_a_request_that_may_be_sent_again() {
+    let world = team().await;
+    let dana = token(&world, "dana").await;
+    let ask =
+        || answer(post(&world, &dana).header("Idempotency-Key", "k1").json(&json!({ "command": "status" })));
+    let first = ask().await;
+    assert_eq!(first.1["data"]["nodes"], 1);
+    assert_eq!(ask().await, first);
+
+    assert!(world.cli("status --json").await.contains(r#""nodes""#));
+    assert_eq!(world.count("action where tool = 'report.status' and result is null").await, 1);
+}
+
+#[tokio::test]
 async fn a_token_ends_when_it_is_revoked_or_expires_or_its_person_goes() {
     let world = team().await;
     let tokens = [
