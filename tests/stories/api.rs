@@ -79,6 +79,40 @@ async fn a_retry_with_the_same_key_runs_nothing_twice() {
 }
 
 #[tokio::test]
+async fn a_command_that_needs_approval_is_followed_with_its_key() {
+    let world = team().await;
+    world.edit(|| world.define("erin", "kind: person\ngrants: [{ ask: agent.pause, of: dana }]")).await;
+    let (dana, erin) = (token(&world, "dana").await, token(&world, "erin").await);
+    let pause = || {
+        answer(
+            post(&world, &erin).header("Idempotency-Key", "k1").json(&json!({ "command": "pause helper" })),
+        )
+    };
+    assert_eq!((pause().await.0, pause().await.0), (202, 202));
+    assert_eq!((world.count("approval").await, world.count("hold").await), (1, 0));
+
+    assert_eq!(run(&world, &dana, "approve A-1").await.0, 200);
+    world.until("hold").await;
+    assert_eq!(pause().await.0, 200);
+}
+
+#[tokio::test]
+async fn a_command_that_the_database_did_not_take_can_be_sent_again() {
+    let world = team().await;
+    let dana = token(&world, "dana").await;
+    let remind = || {
+        let command = json!({ "command": "remind me in 2h to look" });
+        answer(post(&world, &dana).header("Idempotency-Key", "k1").json(&command))
+    };
+    world.execute("create trigger broken before insert on schedule execute function refuse_change()").await;
+    assert_eq!(remind().await.0, 503);
+
+    world.execute("drop trigger broken on schedule").await;
+    assert_eq!(remind().await.0, 200);
+    assert_eq!(world.count("schedule").await, 1);
+}
+
+#[tokio::test]
 async fn a_reports_data_is_kept_only_for_a_request_that_may_be_sent_again() {
     let world = team().await;
     let dana = token(&world, "dana").await;
