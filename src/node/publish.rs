@@ -112,6 +112,7 @@ impl Runtime {
         tx.publish(&Files::digest(sources), folder, &names, &texts).await?;
         let new = tx.team.clone();
 
+        tx.plan_for_growth().await?;
         let changed =
             new.actors().filter(|actor| old.get(&actor.name).is_none_or(|was| was.version != actor.version));
         let removed = old.actors().filter(|actor| new.get(&actor.name).is_none());

@@ -102,15 +102,13 @@ impl Tx {
                      old as (
                          update "grant" set line = coalesce((select line from stated where rule = "grant".rule), line),
                              ended_at = case when rule not in (select rule from stated) then clock() end
-                         where holder = $1 and line is not null and ended_at is null returning rule)
-                     insert into "grant" (holder, rule, line)
-                     select $1, rule, line from stated where rule not in (select rule from old) order by line"#;
-        sqlx::query(sql).bind(holder).bind(Json(rules)).execute(self.db()).await?;
-        let orphans = r#"select below.id from "grant" below join "grant" above on above.id = below.parent
-                         where above.holder = $1 and above.ended_at is not null and below.ended_at is null"#;
-        let orphans: Vec<GrantId> = sqlx::query_scalar(orphans).bind(holder).fetch_all(self.db()).await?;
-        for orphan in orphans {
-            self.end_grants(Some(orphan), None).await?;
+                         where holder = $1 and line is not null and ended_at is null returning id, rule, ended_at),
+                     new as (
+                         insert into "grant" (holder, rule, line)
+                         select $1, rule, line from stated where rule not in (select rule from old) order by line)
+                     select id from old where ended_at is not null"#;
+        for ended in sqlx::query_scalar(sql).bind(holder).bind(Json(rules)).fetch_all(self.db()).await? {
+            self.end_grants(Some(ended), None).await?;
         }
         for grant in self.grants(holder).await? {
             self.watch_expiry(&grant).await?;

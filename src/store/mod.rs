@@ -223,6 +223,13 @@ impl Tx {
         Ok(())
     }
 
+    /// Keeps no plan from here on. One that was made for a small table would go on reading all of it, however
+    /// large this transaction makes it.
+    pub async fn plan_for_growth(&mut self) -> Result<()> {
+        sqlx::query("set local plan_cache_mode = force_custom_plan").execute(self.db()).await?;
+        Ok(())
+    }
+
     /// Puts off counting or logging something until it has really happened.
     pub fn once_committed(&mut self, report: impl FnOnce() + Send + Sync + 'static) {
         self.afterwards.push(Box::new(report));

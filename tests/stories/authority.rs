@@ -66,6 +66,25 @@ async fn a_gift_is_no_more_than_its_giver_holds_and_ends_with_all_beneath_it() {
 }
 
 #[tokio::test]
+async fn gifts_end_with_the_line_that_they_came_from_and_no_other() {
+    let acme = Acme::new().await;
+    acme.github.make_private().await;
+    acme.person("dana", "dana-w", "grants: [{ allow: http.post }, { allow: http.get }]");
+    acme.define("release", "on: mention");
+    acme.start().await;
+    acme.comment("dana-w", "@steward grant erin http.post").await;
+    acme.comment("erin", "@steward grant release http.post").await;
+    acme.comment("dana-w", "@steward grant release http.get").await;
+    assert_has(&acme.cli("grants release").await, "http.post");
+
+    acme.person("dana", "dana-w", "grants: { allow: http.get }");
+    acme.cli("publish").await;
+    let left = acme.cli("grants").await;
+    assert_has(&left, "to release: `allow http.get`");
+    assert_lacks(&left, "http.post");
+}
+
+#[tokio::test]
 async fn the_manager_hears_before_a_grant_expires() {
     let world = World::new().await;
     world.define("sre", "on: mention");

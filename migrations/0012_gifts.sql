@@ -1,0 +1,2 @@
+-- A grant that ends takes those beneath it along.
+create index on "grant" (parent) where parent is not null;
