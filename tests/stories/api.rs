@@ -89,6 +89,7 @@ async fn a_command_that_needs_approval_is_followed_with_its_key() {
         )
     };
     assert_eq!((pause().await.0, pause().await.0), (202, 202));
+    world.until("approval").await;
     assert_eq!((world.count("approval").await, world.count("hold").await), (1, 0));
 
     assert_eq!(run(&world, &dana, "approve A-1").await.0, 200);
