@@ -1,7 +1,7 @@
 //! The promises, in no service's terms.
 
 use std::sync::atomic::Ordering::SeqCst;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use steward_api::{Attempt, Fault, File, Post, Recovery, Seen};
@@ -54,6 +54,8 @@ pub async fn a_message_that_is_read_twice_has_one_key(service: impl Service) {
 
 pub async fn history_is_left_alone_and_downtime_is_made_up(service: impl Service) {
     service.say("history").await;
+    // What is said in the very millisecond of the first start may count as new.
+    tokio::time::sleep(Duration::from_millis(5)).await;
     let mut bot = Bot::start(service).await;
     bot.crash().await;
     let mut said: Vec<_> = (1..=12).map(|number| format!("missed{number}")).collect();
