@@ -16,6 +16,9 @@ use super::wording;
 const MOST_REQUIREMENTS: usize = 40;
 const AT_EACH_END: usize = 3;
 const LONGEST_REQUIREMENT: usize = 1000;
+/// Stands where instructions were dropped. It reads as a standing one, and so goes wherever they go.
+const NOT_KEPT: &str = "(From the runtime: more instructions were given here than a task keeps. Say so, and ask \
+    which of them must still hold.)";
 
 pub const SUMMARISE: &str = "You summarise the earlier part of an agent's work, for that agent to go on from. \
     Keep what was asked, decided, found out and left open, with names, ids and numbers, and say who said what. \
@@ -105,7 +108,9 @@ pub fn require(requirements: &mut Vec<String>, asked: &str) {
     });
     if requirements.len() > MOST_REQUIREMENTS {
         // Rules are mostly laid down at the start, or lately.
-        requirements.remove(MOST_REQUIREMENTS / 2);
+        requirements.retain(|asked| asked != NOT_KEPT);
+        let middle = MOST_REQUIREMENTS / 2..=requirements.len() - MOST_REQUIREMENTS / 2;
+        requirements.splice(middle, [NOT_KEPT.into()]);
     }
 }
 
@@ -218,4 +223,31 @@ pub fn effect(action: &Action, cleared_at: Option<DateTime<Utc>>) -> String {
     let on: String = on.map(|resource| format!(" on {}", named(resource))).collect();
     let what = if what.is_empty() { &action.call.tool } else { &what };
     format!("- {} {}: {what}{on}", action.id, wording::standing(action))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn instructions_past_the_limit_leave_a_notice_in_their_place() {
+        let (rule, mut requirements) = (|number| format!("Always keep rule {number}."), Vec::new());
+        (1..=40).for_each(|number| require(&mut requirements, &rule(number)));
+        assert_eq!(requirements, Vec::from_iter((1..=40).map(rule)));
+
+        for latest in 41..=45 {
+            require(&mut requirements, &rule(latest));
+            let kept = (1..=20).map(rule).chain([NOT_KEPT.into()]).chain((latest - 18..=latest).map(rule));
+            assert_eq!(requirements, Vec::from_iter(kept));
+        }
+        (1..=10).for_each(|number| require(&mut requirements, &format!("What about issue {number}?")));
+        let carried = Carried {
+            requirements: &requirements,
+            plan: None,
+            effects: &[],
+            effects_in_all: 0,
+            cleared_at: None,
+        };
+        assert_eq!(carried.text(10_000, 0).matches(NOT_KEPT).count(), 1);
+    }
 }
