@@ -6,7 +6,7 @@ use std::sync::Arc;
 use steward_api::{Risk, Spec};
 
 use super::{Files, idle, routines};
-use crate::domain::definition::{Definition, Kind};
+use crate::domain::definition::Kind;
 use crate::domain::event::{CHANNELS, TERMINAL};
 use crate::domain::grant::Effect;
 use crate::domain::guard::Guard;
@@ -45,6 +45,11 @@ pub struct Checked {
 }
 
 pub fn check(files: &Files, around: &Surroundings) -> Checked {
+    check_beside(&Team::default(), files, around)
+}
+
+/// Shares with `known` the definitions that are the same there, so that a large team is not held twice.
+pub fn check_beside(known: &Team, files: &Files, around: &Surroundings) -> Checked {
     let mut mistakes = files.mistakes.clone();
     let (skills, faulty) = skill::skills(&files.sources);
     mistakes.extend(
@@ -55,9 +60,10 @@ pub fn check(files: &Files, around: &Surroundings) -> Checked {
         .iter()
         .filter(|(name, _)| ![skill::FOLDER, routine::FOLDER].iter().any(|it| name.starts_with(it)));
     let parsed = definitions.filter_map(|(name, source)| {
-        let definition = Definition::parse(&files.paths[name].display().to_string(), source);
-        let definition = definition.map_err(|mistake| mistakes.push(mistake)).ok()?;
-        Some(Arc::new(Actor { name: name.clone(), version: 0, definition }))
+        known.unchanged(name, source).cloned().or_else(|| {
+            let actor = Actor::parse(name, 0, &files.paths[name].display().to_string(), source);
+            actor.map_err(|mistake| mistakes.push(mistake)).ok()
+        })
     });
     let mut team = Team::new(0, parsed.collect::<Vec<_>>());
     team.skills = Arc::new(skills);

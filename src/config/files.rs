@@ -1,7 +1,9 @@
 //! The folder of definitions, as it is on this machine's disk.
 
 use std::collections::BTreeMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::{ErrorKind, Read};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -74,23 +76,17 @@ impl Files {
         for folder in listing(skills)?.into_iter().filter(|path| path.is_dir()) {
             let is_main =
                 |path: &Path| path.file_name().is_some_and(|it| it.eq_ignore_ascii_case(skill::MAIN));
-            let mut paths = listing(&folder)?;
-            if !paths.iter().any(|path| is_main(path)) {
+            if !listing(&folder)?.iter().any(|path| is_main(path)) {
                 continue;
             }
             let name = folder.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
             let mut complain = |path: &Path, why| self.mistakes.push(Mistake::new(path.display(), 1, why));
             check_name(&name).unwrap_or_else(|why| complain(&folder, why + "; rename the folder"));
-            for count in 0.. {
-                let Some(path) = paths.pop() else { break };
-                if count == MOST_OF_A_SKILL {
-                    complain(&folder, format!("a skill may have up to {MOST_OF_A_SKILL} files"));
-                    break;
-                }
-                if path.is_dir() {
-                    paths.extend(listing(&path)?);
-                    continue;
-                }
+            let paths = within_skill(&folder)?;
+            if paths.len() > MOST_OF_A_SKILL {
+                complain(&folder, format!("a skill may have up to {MOST_OF_A_SKILL} files"));
+            }
+            for path in paths.into_iter().filter(|path| !path.is_dir()) {
                 let inner = path.strip_prefix(&folder)?.to_string_lossy();
                 let is_main = inner.eq_ignore_ascii_case(skill::MAIN);
                 let key = format!("{}{name}/{}", skill::FOLDER, if is_main { skill::MAIN } else { &inner });
@@ -123,6 +119,42 @@ impl Files {
     }
 }
 
+/// Differs once a file that [`Files::read`] looks at was written, replaced, added or removed. Taking one opens none.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Stamp {
+    pub count: u32,
+    sum: u64,
+}
+
+impl Stamp {
+    /// What cannot be listed counts as absent; reading it says why.
+    pub fn of(folder: &Path) -> Self {
+        let entries = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+        let actors = entries.filter(|path| path.extension().is_some_and(|it| it.eq_ignore_ascii_case("md")));
+        let listed = |inner: &str| listing(&folder.join(inner)).unwrap_or_default();
+        let skills = listed(skill::FOLDER).into_iter().flat_map(|it| within_skill(&it).unwrap_or(vec![it]));
+        actors.chain(skills).chain(listed(routine::FOLDER)).fold(Self::default(), Self::with)
+    }
+
+    fn with(self, path: PathBuf) -> Self {
+        let state = path.metadata().ok().map(|it| (it.ino(), it.len(), it.ctime(), it.ctime_nsec()));
+        let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one((path, state));
+        Self { count: self.count + 1, sum: self.sum.wrapping_add(hash) }
+    }
+}
+
+/// Its files and folders at any depth, up to the first that is one too many.
+fn within_skill(folder: &Path) -> Result<Vec<PathBuf>> {
+    let (mut waiting, mut found) = (listing(folder)?, Vec::new());
+    while let Some(path) = waiting.pop().filter(|_| found.len() <= MOST_OF_A_SKILL) {
+        if path.is_dir() {
+            waiting.extend(listing(&path)?);
+        }
+        found.push(path);
+    }
+    Ok(found)
+}
+
 /// In order, without what is hidden.
 fn listing(folder: &Path) -> Result<Vec<PathBuf>> {
     let listing =
@@ -149,5 +181,49 @@ pub(super) fn check_name(name: &str) -> Result<(), String> {
     match plain && name.starts_with(char::is_alphanumeric) && name.len() <= 64 {
         true => Ok(()),
         false => Err(format!("`{name}` cannot be a name: use up to 64 letters, digits, `-`, `_` and `.`")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn a_stamp_follows_all_that_is_read_and_nothing_else() {
+        let dir = tempfile::tempdir().unwrap();
+        let at = |name: &str| dir.path().join(name);
+        let write = |name: &str, text: &str| {
+            fs::create_dir_all(at(name).parent().unwrap()).unwrap();
+            fs::write(at(name), text).unwrap();
+        };
+        let mut last = Stamp::of(dir.path());
+        let mut has_changed = || {
+            // Files' times move in ticks.
+            std::thread::sleep(std::time::Duration::from_millis(20));
+            std::mem::replace(&mut last, Stamp::of(dir.path())) != last
+        };
+        for name in ["Triage.MD", "routines/sum.js", "skills/pdf/SKILL.md", "skills/pdf/forms/more.txt"] {
+            for text in ["one", "two"] {
+                write(name, text);
+                assert!(has_changed(), "{name} with {text}");
+            }
+        }
+        for name in ["steward.log", ".Triage.MD.swp", "drafts/new.md", "store/1", "store/2"] {
+            write(name, "one");
+            assert!(!has_changed(), "{name}");
+        }
+        fs::rename(at("Triage.MD"), at("sorter.md")).unwrap();
+        assert!(has_changed());
+        // As a mounted ConfigMap changes: behind a link that stays.
+        for target in ["store/1", "store/2"] {
+            fs::remove_file(at("current")).ok();
+            std::os::unix::fs::symlink(target, at("current")).unwrap();
+            std::os::unix::fs::symlink("current", at("linked.md")).ok();
+            assert!(has_changed(), "{target}");
+        }
+        fs::remove_file(at("sorter.md")).unwrap();
+        assert!(has_changed());
     }
 }

@@ -7,8 +7,8 @@ mod retention;
 mod routines;
 mod settings;
 
-pub use self::check::{Checked, Surroundings, check};
-pub use self::files::Files;
+pub use self::check::{Checked, Surroundings, check, check_beside};
+pub use self::files::{Files, Stamp};
 pub use self::retention::Retention;
 pub use self::routines::RoutineSettings;
 pub use self::settings::{Limits, MemorySettings, ModelSettings, Patience, Price, Sections, Settings};

@@ -6,11 +6,13 @@ use std::sync::Arc;
 use chrono::{DateTime, Utc};
 use chrono_tz::Tz;
 use serde::Deserialize;
+use sha2::{Digest, Sha256};
 use steward_api::Audience;
 
 use super::definition::{Definition, Kind};
 use super::event::Event;
 use super::interest;
+use super::mistake::Mistake;
 use super::skill::Skill;
 
 /// The person at the terminal: an admin, and the default manager.
@@ -28,6 +30,15 @@ pub struct Actor {
     /// The stored version of its definition.
     pub version: i64,
     pub definition: Definition,
+    digest: [u8; 32],
+}
+
+impl Actor {
+    /// `file` is what a mistake cites.
+    pub fn parse(name: &str, version: i64, file: &str, source: &str) -> Result<Arc<Self>, Mistake> {
+        let definition = Definition::parse(file, source)?;
+        Ok(Arc::new(Self { name: name.into(), version, definition, digest: Sha256::digest(source).into() }))
+    }
 }
 
 /// What commands, rather than files, have changed about the team.
@@ -120,6 +131,15 @@ impl Team {
     }
 
     pub fn get(&self, name: &str) -> Option<&Actor> {
+        self.find(name).map(Arc::as_ref)
+    }
+
+    /// The actor, if it was read from this very source.
+    pub fn unchanged(&self, name: &str, source: &str) -> Option<&Arc<Actor>> {
+        self.find(name).filter(|actor| Sha256::digest(source)[..] == actor.digest)
+    }
+
+    fn find(&self, name: &str) -> Option<&Arc<Actor>> {
         Some(&self.actors[self.actors.binary_search_by(|actor| actor.name.as_str().cmp(name)).ok()?])
     }
 

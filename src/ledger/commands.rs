@@ -136,7 +136,7 @@ impl Ledger {
         action: &mut Action,
         command: Command,
     ) -> Result<Done> {
-        tx.plan_afresh().await?;
+        tx.plan_as_usual().await?;
         if action.call.tool.starts_with("report.") {
             return self.obey(tx, action, command).await;
         }

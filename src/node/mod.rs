@@ -33,8 +33,8 @@ impl Node {
         runtime.check_secrets()?;
         // `steward restore` may have been cut off before it got this far.
         runtime.ledger.settle_restore().await?;
-        let files = runtime.read_files()?;
-        if let Offered::Broken(mistakes) = runtime.offer(&files, false).await?
+        let stamp = crate::config::Stamp::of(&runtime.folder);
+        if let Offered::Broken(mistakes) = runtime.offer(&runtime.read_files()?, false).await?
             && runtime.store().begin("node.start").await?.team.set == 0
         {
             anyhow::bail!("{}", crate::domain::mistake::list(&mistakes));
@@ -51,7 +51,7 @@ impl Node {
         let mut parts = vec![
             tokio::spawn(dispatcher.run()),
             tokio::spawn(seal::keep_sealing(store, shutdown.clone())),
-            tokio::spawn(reload::follow(current, files, shutdown.clone())),
+            tokio::spawn(reload::follow(current, stamp, shutdown.clone())),
         ];
         parts.extend(socket.map(|socket| tokio::spawn(http::serve(socket, runtimes, shutdown.clone()))));
         Ok(Self { shutdown, parts })

@@ -30,7 +30,7 @@ pub enum Offered {
 impl Runtime {
     /// With `force`, even a superseded set is put in force.
     pub async fn offer(&self, files: &Files, force: bool) -> Result<Offered> {
-        let mistakes = config::check(files, &self.around).mistakes;
+        let mistakes = config::check_beside(&self.store().last_team(), files, &self.around).mistakes;
         let name = format!("{}:{}", super::host_name(), std::path::absolute(&self.folder)?.display());
         let mut tx = self.store().begin("definitions.publish").await?;
         let in_force = tx.lock_definitions().await?;

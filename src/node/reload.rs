@@ -1,6 +1,5 @@
 //! Follows edits to `steward.toml` and to the definitions. A broken edit changes nothing.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,44 +8,42 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::{Runtime, Setup};
-use crate::config::{Files, Sections};
-use crate::domain::mistake::{self, Mistake};
+use crate::config::{Files, Sections, Stamp};
+use crate::domain::mistake::Mistake;
 
 const POLL: Duration = Duration::from_millis(500);
-/// A large folder is read less often, so that following it takes the same small share of a processor.
+/// A large folder is looked at less often, so that following it takes the same small share of a processor.
 const POLL_A_FILE: Duration = Duration::from_millis(2);
 
 /// All that is followed, as it is on disk at one moment.
 #[derive(Clone, PartialEq)]
 struct Snapshot {
     settings: String,
-    files: usize,
-    hash: u64,
+    files: Stamp,
 }
 
-impl Snapshot {
-    fn of(settings: &str, files: &Files) -> Self {
-        let all = (&files.sources, &files.paths, mistake::list(&files.mistakes));
-        let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(all);
-        Self { settings: settings.into(), files: files.paths.len(), hash }
-    }
-}
-
-pub async fn follow(current: watch::Sender<Arc<Runtime>>, files: Files, shutdown: CancellationToken) {
-    let mut applied = Snapshot::of(&current.borrow().source.text, &files);
-    drop(files);
+/// `files` is from before the definitions that the node started with were read.
+pub async fn follow(current: watch::Sender<Arc<Runtime>>, files: Stamp, shutdown: CancellationToken) {
+    let mut applied = Snapshot { settings: current.borrow().source.text.clone(), files };
     let (mut seen, mut complaint) = (applied.clone(), String::new());
     loop {
-        let wait = if seen == applied { POLL.max(POLL_A_FILE * seen.files as u32) } else { POLL };
+        let is_edited = seen != applied;
+        let wait = if is_edited { POLL } else { POLL.max(POLL_A_FILE * seen.files.count) };
         if shutdown.run_until_cancelled(tokio::time::sleep(wait)).await.is_none() {
             return;
         }
         let runtime = current.borrow().clone();
         let outcome = async {
-            let (now, files) = tokio::task::spawn_blocking(move || snapshot(&runtime)).await??;
-            // Editors and git take several steps over a change, so it counts once it has held still.
-            if std::mem::replace(&mut seen, now) == seen && seen != applied {
-                apply(&current, &applied, &seen, &files).await?;
+            let look = move || {
+                let files = is_edited.then(|| runtime.read_files());
+                snapshot(&runtime).map(|now| (files, now))
+            };
+            let (files, now) = tokio::task::spawn_blocking(look).await??;
+            // Editors and git take several steps over a change, so it counts once it has held still around a read.
+            if std::mem::replace(&mut seen, now) == seen
+                && let Some(files) = files
+            {
+                apply(&current, &applied, &seen, &files?).await?;
                 applied = seen.clone();
             }
             anyhow::Ok(())
@@ -59,9 +56,9 @@ pub async fn follow(current: watch::Sender<Arc<Runtime>>, files: Files, shutdown
     }
 }
 
-fn snapshot(runtime: &Runtime) -> Result<(Snapshot, Files)> {
-    let (settings, files) = (Sections::read(&runtime.source.file)?, runtime.read_files()?);
-    Ok((Snapshot::of(settings.text(), &files), files))
+fn snapshot(runtime: &Runtime) -> Result<Snapshot> {
+    let settings = Sections::read(&runtime.source.file)?.text().into();
+    Ok(Snapshot { settings, files: Stamp::of(&runtime.folder) })
 }
 
 async fn apply(

@@ -4,12 +4,13 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
-use futures_util::TryStreamExt;
 
 use super::Tx;
-use crate::domain::definition::Definition;
 use crate::domain::team::{Actor, Team};
 use crate::domain::{routine, skill};
+
+/// The transaction is idle while definitions are parsed, and Postgres ends one that is idle for long.
+const PARSED_AT_ONCE: usize = 500;
 
 /// What one machine's folder of definitions last held.
 #[derive(Default, sqlx::FromRow)]
@@ -23,31 +24,25 @@ impl Tx {
     /// Reads only the versions that the present team does not have.
     pub(super) async fn load_team(&mut self, set: i64) -> Result<()> {
         let known: HashMap<_, _> = self.team.actors().map(|actor| (actor.version, actor.clone())).collect();
-        let mut rows = sqlx::query_as::<_, (i64, String, Option<String>)>(
-            "select id, name, case when kept is null then source end
-             from definition
-             join (select unnest(definitions) as id from definition_set where id = $1) as members using (id)
-             left join unnest($2::bigint[]) as kept on kept = id",
-        )
-        .bind(set)
-        .bind(known.keys().copied().collect::<Vec<_>>())
-        .fetch(self.db());
-        // Each is read as it comes, so that the transaction is never idle for long.
-        let (mut actors, mut files) = (Vec::new(), Vec::new());
-        while let Some((version, name, source)) = rows.try_next().await? {
-            match source {
-                None => actors.push(known[&version].clone()),
-                Some(source) if name.starts_with(skill::FOLDER) => files.push((name, source)),
-                Some(_) if name.starts_with(routine::FOLDER) => {}
-                Some(source) => {
-                    let definition = Definition::parse(&name, &source).map_err(|mistake| {
+        let sql = "select definitions from definition_set where id = $1";
+        let members: Vec<i64> = sqlx::query_scalar(sql).bind(set).fetch_one(self.db()).await?;
+        let mut actors = Vec::from_iter(members.iter().filter_map(|version| known.get(version).cloned()));
+        let new = Vec::from_iter(members.into_iter().filter(|version| !known.contains_key(version)));
+        let mut files = Vec::new();
+        for versions in new.chunks(PARSED_AT_ONCE) {
+            let sql = "select id, name, source from definition where id = any($1)";
+            let rows: Vec<(i64, String, String)> =
+                sqlx::query_as(sql).bind(versions).fetch_all(self.db()).await?;
+            for (version, name, source) in rows {
+                if name.starts_with(skill::FOLDER) {
+                    files.push((name, source));
+                } else if !name.starts_with(routine::FOLDER) {
+                    actors.push(Actor::parse(&name, version, &name, &source).map_err(|mistake| {
                         anyhow!("a published definition needs a newer Steward: {mistake}")
-                    })?;
-                    actors.push(Arc::new(Actor { name, version, definition }));
+                    })?);
                 }
             }
         }
-        drop(rows);
         let (skills, _) = skill::skills(files.iter().map(|(name, source)| (name, source)));
         let mut team = Team::new(set, actors);
         (team.roster, team.skills) = (self.team.roster.clone(), Arc::new(skills));

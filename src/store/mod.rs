@@ -158,11 +158,10 @@ impl Store {
         .await?;
         anyhow::ensure!(held, LeaseLost);
 
-        let team = self.team.lock().unwrap_or_else(PoisonError::into_inner).clone();
         let mut tx = Tx {
             sql,
             now,
-            team,
+            team: self.last_team(),
             store: self.clone(),
             queued: false,
             trace: None,
@@ -181,6 +180,11 @@ impl Store {
             *self.team.lock().unwrap_or_else(PoisonError::into_inner) = tx.team.clone();
         }
         Ok(tx)
+    }
+
+    /// As this process last saw it. Only a transaction knows which is in force.
+    pub fn last_team(&self) -> Arc<Team> {
+        self.team.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     pub fn is_reachable(&self) -> impl Future<Output = bool> + use<> {
@@ -216,8 +220,8 @@ impl Tx {
         Ok(())
     }
 
-    /// Has each statement from here on planned for its own arguments, as a report's filters need.
-    pub async fn plan_afresh(&mut self) -> Result<()> {
+    /// Leaves planning to Postgres again in a [busy](BUSY) transaction, since a report's filters are no keys.
+    pub async fn plan_as_usual(&mut self) -> Result<()> {
         let sql = "set local plan_cache_mode to default; set local enable_seqscan to default";
         sqlx::raw_sql(sql).execute(self.db()).await?;
         Ok(())

@@ -6,7 +6,6 @@ use serde_json::{Value, json};
 use steward_api::Place;
 
 use super::*;
-use crate::domain::definition::Definition;
 use crate::domain::team::Actor;
 
 const FILES: [(&str, &str); 5] = [
@@ -43,13 +42,7 @@ fn facts() -> Facts {
 }
 
 fn facts_of<'a>(files: impl IntoIterator<Item = (&'a str, String)>) -> Facts {
-    let actor = |(name, source): (&str, String)| {
-        Arc::new(Actor {
-            name: name.into(),
-            version: 1,
-            definition: Definition::parse(name, &source).unwrap(),
-        })
-    };
+    let actor = |(name, source): (&str, String)| Actor::parse(name, 1, name, &source).unwrap();
     let actors: Vec<_> = files.into_iter().map(actor).collect();
     let rules = actors.iter().flat_map(|actor| actor.definition.rules().map(move |rule| (actor, rule)));
     let grants =
