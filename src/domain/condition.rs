@@ -20,9 +20,11 @@ const DEEPEST_LOOP: usize = 3;
 const MOST_KEPT: usize = 10_000;
 
 #[derive(Clone)]
-pub struct Condition {
+pub struct Condition(Arc<Compiled>);
+
+struct Compiled {
     source: String,
-    program: Arc<Program>,
+    program: Program,
 }
 
 impl Condition {
@@ -62,11 +64,11 @@ impl Condition {
         for (name, value) in variables.as_object().into_iter().flatten() {
             context.add_variable_from_value(name, to_cel(value));
         }
-        self.program.execute(&context).map_err(|error| error.to_string())
+        self.0.program.execute(&context).map_err(|error| error.to_string())
     }
 
     pub fn uses(&self, variable: &str) -> bool {
-        self.program.references().has_variable(variable)
+        self.0.program.references().has_variable(variable)
     }
 
     /// The fields that it selects from a variable.
@@ -74,7 +76,7 @@ impl Condition {
         static PATH: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r#"'(?:\\.|[^'])*'|"(?:\\.|[^"])*"|(\w+)\.(\w+)[\w.]*"#).expect("the pattern is valid")
         });
-        let paths = PATH.captures_iter(&self.source);
+        let paths = PATH.captures_iter(&self.0.source);
         paths
             .filter(|it| it.get(1).is_some_and(|it| it.as_str() == variable))
             .map(|it| it[2].into())
@@ -96,9 +98,9 @@ impl Condition {
         const TYPES: [&str; 10] =
             ["bool", "bytes", "double", "int", "list", "map", "null_type", "string", "type", "uint"];
         // Macros such as `all(a, …)` bind variables of their own.
-        let compact: String = self.source.split_whitespace().collect();
+        let compact: String = self.0.source.split_whitespace().collect();
         let bound = |name: &str| name.starts_with(['@', '_']) || compact.contains(&format!("({name},"));
-        let references = self.program.references();
+        let references = self.0.program.references();
         let used = references.variables().into_iter();
         // They come in no fixed order, and one file must always give the same mistake.
         match used.filter(|name| !known.contains(name) && !TYPES.contains(name) && !bound(name)).min() {
@@ -132,16 +134,17 @@ impl FromStr for Condition {
 
     fn from_str(source: &str) -> Result<Self, String> {
         // Grants are read from their rows for every ruling, and compiling is by far the slowest part.
-        static COMPILED: LazyLock<Mutex<HashMap<String, Arc<Program>>>> = LazyLock::new(Mutex::default);
+        static COMPILED: LazyLock<Mutex<HashMap<String, Condition>>> = LazyLock::new(Mutex::default);
         let mut compiled = COMPILED.lock().unwrap_or_else(PoisonError::into_inner);
         if !compiled.contains_key(source) {
             // Models write conditions too, so there is no end to them.
             if compiled.len() >= MOST_KEPT {
                 compiled.clear();
             }
-            compiled.insert(source.into(), Arc::new(compile(source)?));
+            let new = Compiled { source: source.into(), program: compile(source)? };
+            compiled.insert(source.into(), Self(Arc::new(new)));
         }
-        Ok(Self { source: source.into(), program: compiled[source].clone() })
+        Ok(compiled[source].clone())
     }
 }
 
@@ -189,13 +192,13 @@ fn loop_depths(source: &str) -> Vec<usize> {
 
 impl fmt::Display for Condition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.source)
+        f.write_str(&self.0.source)
     }
 }
 
 impl fmt::Debug for Condition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?}", self.source)
+        write!(f, "{:?}", self.0.source)
     }
 }
 

@@ -6,6 +6,7 @@
 use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use chrono::{DateTime, NaiveDateTime, TimeZone, Utc};
 use chrono_tz::{GapInfo, TZ_VARIANTS, Tz};
@@ -17,7 +18,10 @@ use super::text::brief;
 const LONGEST: usize = 1000;
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Cron {
+pub struct Cron(Arc<Times>);
+
+#[derive(Debug, PartialEq)]
+struct Times {
     text: String,
     /// A wall-clock time is due when any of these holds it: there are two when either day field may match.
     schedules: Vec<Schedule>,
@@ -37,16 +41,16 @@ impl Cron {
         loop {
             shown = self.next_shown(shown)?;
             let passes = zone.from_local_datetime(&shown).map(|time| time.to_utc());
-            let first_pass = if self.follows_clock { passes.earliest() } else { instant(shown, zone) };
+            let first_pass = if self.0.follows_clock { passes.earliest() } else { instant(shown, zone) };
             if let Some(run) = first_pass.filter(|run| *run > after) {
                 return Some(second_pass.map_or(run, |again| run.min(again)));
             }
-            second_pass = second_pass.or(passes.latest().filter(|run| self.follows_clock && *run > after));
+            second_pass = second_pass.or(passes.latest().filter(|run| self.0.follows_clock && *run > after));
         }
     }
 
     fn next_shown(&self, after: NaiveDateTime) -> Option<NaiveDateTime> {
-        let times = self.schedules.iter().filter_map(|schedule| schedule.after(&after.and_utc()).next());
+        let times = self.0.schedules.iter().filter_map(|schedule| schedule.after(&after.and_utc()).next());
         times.min().map(|time| time.naive_utc())
     }
 }
@@ -103,7 +107,7 @@ impl FromStr for Cron {
             .map(|(days, weekdays)| format!("0 {minutes} {hours} {days} {months} {weekdays}").parse())
             .collect::<Result<_, cron::error::Error>>()
             .map_err(|error| error.to_string())?;
-        let cron = Self { text, schedules, follows_clock: open(minute) || open(hour) };
+        let cron = Self(Arc::new(Times { text, schedules, follows_clock: open(minute) || open(hour) }));
         match cron.next_shown(DateTime::UNIX_EPOCH.naive_utc()) {
             Some(_) => Ok(cron),
             None => Err(format!(
@@ -115,7 +119,7 @@ impl FromStr for Cron {
 
 impl fmt::Display for Cron {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.text)
+        f.write_str(&self.0.text)
     }
 }
 
@@ -280,7 +284,10 @@ mod tests {
             ("5/20 0 * * 5-7", "5,25,45 0 * * 0,5,6"),
             ("@Annually", "0 0 1 1 *"),
         ] {
-            assert_eq!(written.parse::<Cron>().unwrap().schedules, plain.parse::<Cron>().unwrap().schedules);
+            assert_eq!(
+                written.parse::<Cron>().unwrap().0.schedules,
+                plain.parse::<Cron>().unwrap().0.schedules
+            );
         }
         assert_eq!(" 0\t9  * *  MON\n".parse::<Cron>().unwrap().to_string(), "0 9 * * MON");
     }

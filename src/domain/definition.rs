@@ -157,8 +157,8 @@ struct Names(
 /// The same text however an editor saved it. Lines keep their numbers.
 pub fn tidy(source: &str) -> String {
     let source = source.trim_start_matches('\u{feff}').replace("\r\n", "\n");
-    let lines: Vec<_> = source.trim_end().split(['\n', '\r']).map(str::trim_end).collect();
-    lines.join("\n") + "\n"
+    let lines = source.trim_end().split(['\n', '\r']).map(str::trim_end);
+    Vec::from_iter(lines.chain([""])).join("\n")
 }
 
 /// The settings of a [tidied](tidy) file, and its body.
