@@ -9,7 +9,7 @@ use steward_api::{Channel, Credential, Health, Host, Keys, Listener};
 
 use crate::avm::Avm;
 use crate::config::{Files, Sections, Settings, Surroundings};
-use crate::domain::event::OWN_KINDS;
+use crate::domain::event::{CHANNELS, OWN_KINDS};
 use crate::domain::mistake::Mistake;
 use crate::intake::Intake;
 use crate::ledger::{Ledger, Trust};
@@ -212,7 +212,16 @@ impl Runtime {
     }
 
     pub(super) fn check_secrets(&self) -> Result<()> {
-        self.credentials.iter().try_for_each(|credential| Ok(credential.reveal().map(drop)?))
+        for credential in &self.credentials {
+            let section = credential.key().split('.').next().unwrap_or_default();
+            match credential.reveal() {
+                Err(why) if CHANNELS.contains(&section) => {
+                    anyhow::bail!("{why}; if {section} is not set up yet, run `steward connect {section}`")
+                }
+                revealed => revealed.map(drop)?,
+            }
+        }
+        Ok(())
     }
 
     /// Records this version of the settings, and queues the standing work that they call for.

@@ -190,6 +190,16 @@ async fn an_edit_takes_effect_while_running_and_a_broken_one_changes_nothing() {
     assert!(versions[0] != versions[1] && versions[1] == versions[2], "{versions:?}");
 }
 
+#[cfg(feature = "github")]
+#[tokio::test]
+async fn a_node_does_not_start_without_a_channels_secret_and_names_the_way_to_get_one() {
+    let world = World::new().await;
+    world.configure("[github]\nurl = 'http://127.0.0.1:9'\ntoken = { file = 'secrets/github' }");
+    let refusal = world.refusal("run").await;
+    assert_has(&refusal, "`github.token` needs the file");
+    assert_has(&refusal, "run `steward connect github`");
+}
+
 #[tokio::test]
 async fn the_settings_are_reloaded_too() {
     let world = World::new().await;
