@@ -6,13 +6,19 @@ use serde::de::{Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_saphyr::Spanned;
 
-/// For each top-level key, its own line and those of its items.
 #[derive(Default)]
-pub struct Outline(Vec<(String, usize, Vec<usize>)>);
+pub struct Outline(Vec<Key>);
+
+/// A top-level key, with its own line and those of its items.
+struct Key {
+    name: Box<str>,
+    line: usize,
+    items: Box<[usize]>,
+}
 
 impl Outline {
     pub fn keys(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().map(|(key, ..)| key.as_str())
+        self.0.iter().map(|key| &*key.name)
     }
 
     pub fn line(&self, key: &str) -> usize {
@@ -21,7 +27,7 @@ impl Outline {
 
     /// A single value that stands for a list is on the line of its key.
     pub fn item_line(&self, key: &str, index: usize) -> usize {
-        self.0.iter().find(|it| it.0 == key).map_or(1, |(_, line, items)| *items.get(index).unwrap_or(line))
+        self.0.iter().find(|it| &*it.name == key).map_or(1, |it| *it.items.get(index).unwrap_or(&it.line))
     }
 }
 
@@ -46,7 +52,11 @@ impl<'de> Visitor<'de> for Outline {
                 }
                 _ => map.next_value::<IgnoredAny>().map(|_| Vec::new())?,
             };
-            self.0.push((key.value, key.referenced.line() as usize, items));
+            self.0.push(Key {
+                name: key.value.into(),
+                line: key.referenced.line() as usize,
+                items: items[..].into(),
+            });
         }
         self.0.shrink_to_fit();
         Ok(self)

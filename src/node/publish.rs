@@ -53,7 +53,7 @@ impl Runtime {
             (Offered::InForce(tx.team.set), Some(digest))
         } else {
             let after_removals = self.suspend_removed(&mut tx, &name, &before, files).await?;
-            let basis = after_removals.filter(|_| was_current).or(before.basis);
+            let basis = after_removals.filter(|_| was_current).or(before.basis.clone());
             if mistakes.is_empty() {
                 tracing::warn!(
                     "these definitions were superseded; `steward publish` puts them in force again"
@@ -66,7 +66,9 @@ impl Runtime {
                 (Offered::Broken(mistakes), basis)
             }
         };
-        tx.save_folder(&name, &Folder { actors: files.paths.keys().cloned().collect(), basis }).await?;
+        if basis != before.basis || !before.actors.iter().eq(files.paths.keys()) {
+            tx.save_folder(&name, &Folder { actors: files.paths.keys().cloned().collect(), basis }).await?;
+        }
         tx.commit().await.map(|()| offered)
     }
 
